@@ -1,0 +1,1 @@
+//! A lean AMQP 0-9-1 client for the load generator and for migration.

@@ -1,0 +1,1 @@
+//! A node of the cluster: Raft, the proposer, peers and membership.

@@ -1,0 +1,1 @@
+//! AMQP 0-9-1 frames, methods and field tables, with no I/O.

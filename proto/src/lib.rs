@@ -1,0 +1,1 @@
+//! The gRPC services and messages that nodes exchange.

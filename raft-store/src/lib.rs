@@ -1,0 +1,1 @@
+//! A Raft log in sled, with payloads in segment files.
