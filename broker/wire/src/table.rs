@@ -328,6 +328,10 @@ impl fmt::Debug for Table {
 pub struct ArrayRef<'a>(&'a [u8]);
 
 impl<'a> ArrayRef<'a> {
+    pub fn as_bytes(self) -> &'a [u8] {
+        self.0
+    }
+
     pub fn iter(self) -> impl Iterator<Item = Value<'a>> + Clone {
         let mut reader = Reader::new(self.0);
         std::iter::from_fn(move || Value::read(&mut reader).ok())
