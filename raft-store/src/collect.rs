@@ -12,7 +12,7 @@ use crate::catalog::Catalog;
 use crate::directory::Kind;
 use crate::error::{Damage, Result};
 use crate::layout::Layout;
-use crate::live;
+use crate::live::{self, Live};
 use crate::pack::PackWriter;
 use crate::queue::Job;
 use crate::record::Record;
@@ -57,15 +57,20 @@ fn holders_below(catalog: &Catalog, index: u64) -> Vec<Holder> {
     holders
 }
 
-fn measure(holders: &mut [Holder], names: impl Iterator<Item = BlobRef>) {
-    let mut names = names.peekable();
-    for holder in holders {
-        while let Some(name) = names.next_if(|name| name.index < holder.indexes.end) {
-            if holder.indexes.contains(&name.index) {
-                holder.live_bytes += u64::from(name.len) + NAME_BYTES;
-            }
+/// Never finds a holder empty that is not, and otherwise errs a few percent low at most.
+fn measure(holders: &mut [Holder], live: impl Live) {
+    let mut seen = live::Seen::new(live.count());
+    let mut place = 0;
+    live.for_each(|name| {
+        if !holders.get(place).is_some_and(|holder| holder.indexes.contains(&name.index)) {
+            place = holders.partition_point(|holder| holder.indexes.end <= name.index);
         }
-    }
+        if let Some(holder) = holders.get_mut(place).filter(|holder| holder.indexes.contains(&name.index))
+            && (seen.insert(name) || holder.live_bytes == 0)
+        {
+            holder.live_bytes += u64::from(name.len) + NAME_BYTES;
+        }
+    });
 }
 
 /// The stretches of neighbours worth rewriting together. Only neighbours share a pack, so that packs never overlap.
@@ -98,10 +103,7 @@ fn collect_record<'a>(gone: impl Iterator<Item = &'a Holder> + Clone, draft: &Dr
 impl Store {
     /// Deletes the files that hold nothing of use, and rewrites those that hold little. Entries that are not purged,
     /// or that follow the snapshot, stay. Does nothing unless `snapshot` is the current one. Blocks.
-    ///
-    /// `live` yields the blobs that the snapshot's state refers to, in any order and with repeats. It is called
-    /// several times, so that they never have to be in memory all at once.
-    pub fn collect<I: Iterator<Item = BlobRef>>(&self, snapshot: &Snapshot, live: impl Fn() -> I) -> Result<()> {
+    pub fn collect(&self, snapshot: &Snapshot, live: impl Live) -> Result<()> {
         let shared = &self.shared;
         let _exclusive = shared.maintenance.lock();
         // The purge may still be on its way to the disk.
@@ -112,7 +114,7 @@ impl Store {
         let catalog = shared.layout.read().catalog.clone();
         let below = catalog.manifest.purged.next_index().min(snapshot.meta().last_log_id.next_index());
         let mut holders = holders_below(&catalog, below);
-        measure(&mut holders, live::sorted(|| live().filter(move |name| name.index < below)));
+        measure(&mut holders, &live);
 
         // The empty ones first: that takes no space, and makes some.
         let empty: Vec<_> = holders.extract_if(.., |holder| holder.live_bytes == 0).collect();
@@ -125,7 +127,7 @@ impl Store {
             let next = stretches.partition_point(|stretch| stretch[stretch.len() - 1].indexes.end <= name.index);
             stretches.get(next).is_some_and(|stretch| stretch[0].indexes.start <= name.index)
         };
-        let mut names = live::sorted(|| live().filter(is_moving)).peekable();
+        let mut names = live::sorted(live::Only(&live, is_moving)).peekable();
         // One pack's worth at a time, which is all the free space that this needs.
         for part in stretches.iter().flat_map(|stretch| parts(stretch, shared.options.segment_bytes)) {
             let end = part[part.len() - 1].indexes.end;
@@ -156,14 +158,6 @@ impl Store {
         let draft = packs.finish()?;
         let record = collect_record(holders.iter(), &draft);
         draft.commit(record, None)
-    }
-
-    /// Gives the space of the spare segments back to the file system. Blocks.
-    pub fn release_spares(&self) -> Result<()> {
-        let _exclusive = self.shared.maintenance.lock();
-        self.shared.check_running()?;
-        let (dir, spares) = (&self.shared.dir, std::mem::take(&mut *self.shared.spares.lock()));
-        spares.into_iter().try_for_each(|id| dir.remove(&dir.path_of(Kind::Spare, id)))
     }
 }
 

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::disk::{Disk, File};
 use crate::error::{At, Damage, Error, Result};
+use crate::space::Reserve;
 
 /// Below the data directory, so that one rename sets all of it aside.
-const STORE_DIR: &str = "raft";
+pub const STORE_DIR: &str = "raft";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -36,6 +37,7 @@ impl Kind {
 pub(crate) struct Directory {
     pub disk: Arc<dyn Disk>,
     pub path: PathBuf,
+    pub reserve: Arc<Reserve>,
     /// Packs and snapshots draw from this. Segments are numbered by themselves, without gaps.
     next_id: AtomicU64,
 }
@@ -48,7 +50,9 @@ impl Directory {
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Err(Error::InUse(data_dir.to_owned())),
             other => other.at(data_dir),
         }?;
-        let dir = Self { disk, path: data_dir.join(STORE_DIR), next_id: AtomicU64::new(1) };
+        let path = data_dir.join(STORE_DIR);
+        let reserve = Arc::new(Reserve { disk: disk.clone(), path: path.join("reserve") });
+        let dir = Self { disk, path, reserve, next_id: AtomicU64::new(1) };
         dir.disk.create_dir(&dir.path).at(&dir.path)?;
         let highest = dir.files()?.into_iter().filter(|(kind, _)| *kind >= Kind::Pack).map(|(_, id)| id).max();
         dir.next_id.fetch_add(highest.unwrap_or(0), Ordering::Relaxed);

@@ -28,6 +28,8 @@ pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     fn read_exact_at(&self, len: usize, offset: u64) -> io::Result<Vec<u8>>;
     fn write_all_at(&self, parts: &mut [IoSlice<'_>], offset: u64) -> io::Result<()>;
+    /// Makes the file take up `len` bytes of the disk.
+    fn allocate(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -115,6 +117,10 @@ impl File for fs::File {
             offset += written as u64;
         }
         Ok(())
+    }
+
+    fn allocate(&self, len: u64) -> io::Result<()> {
+        Ok(rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, len)?)
     }
 
     fn sync(&self) -> io::Result<()> {

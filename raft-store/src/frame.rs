@@ -2,6 +2,7 @@
 
 use std::io::IoSlice;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use serde::Serialize;
@@ -10,6 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::directory::Directory;
 use crate::disk::File;
 use crate::error::{At, Damage, Error, Result};
+use crate::space::Reserve;
 
 pub(crate) const VERSION: u32 = 1;
 const MAGIC: [u8; 8] = *b"RAFTSTOR";
@@ -89,6 +91,15 @@ fn salted_crc(bytes: &[u8], salt: u32) -> [u8; 4] {
     crc.finalize().to_le_bytes()
 }
 
+/// The salt with which these bytes would pass as sealed, found by running the CRC backwards.
+pub(crate) fn salt_of(sealed: &[u8]) -> Option<u32> {
+    const POLYNOMIAL: u32 = 0xedb8_8320;
+    let (content, crc) = sealed.split_last_chunk()?;
+    let unshift = |state: u32, _| if state >> 31 == 1 { (state ^ POLYNOMIAL) << 1 | 1 } else { state << 1 };
+    let unfeed = |state, byte: &u8| (0..8).fold(state, unshift) ^ u32::from(*byte);
+    Some(!content.iter().rfold(!u32::from_le_bytes(*crc), unfeed))
+}
+
 /// Fills the last four bytes with the checksum of the others.
 fn seal(bytes: &mut [u8], salt: u32) {
     let (content, crc) = bytes.split_at_mut(bytes.len() - 4);
@@ -114,12 +125,13 @@ pub(crate) struct FramedFile {
     pub path: PathBuf,
     pub id: u64,
     pub salt: u32,
+    reserve: Arc<Reserve>,
 }
 
 impl FramedFile {
     /// Writes a new header over whatever `file` holds, which voids all its frames.
-    pub fn format(file: Box<dyn File>, path: PathBuf, id: u64) -> Result<Self> {
-        let this = Self { file, path, id, salt: rand::random() };
+    pub fn format(dir: &Directory, file: Box<dyn File>, path: PathBuf, id: u64) -> Result<Self> {
+        let this = Self { file, path, id, salt: rand::random(), reserve: dir.reserve.clone() };
         let mut header = [0; FIRST_FRAME as usize];
         let mut out = &mut header[..];
         out.put_slice(&MAGIC);
@@ -127,16 +139,21 @@ impl FramedFile {
         out.put_u32_le(this.salt);
         out.put_u64_le(id);
         seal(&mut header, 0);
-        this.write(&mut [IoSlice::new(&header)], 0)?;
+        this.write(&[IoSlice::new(&header)], 0)?;
         Ok(this)
     }
 
     pub fn create(dir: &Directory, path: PathBuf, id: u64) -> Result<Self> {
-        Self::format(dir.disk.create(&path).at(&path)?, path, id)
+        Self::format(dir, dir.reserve.spend_if_full(|| dir.disk.create(&path)).at(&path)?, path, id)
+    }
+
+    /// Leaves the file header unread, and so the salt unknown.
+    pub fn open_unchecked(dir: &Directory, path: &Path, id: u64) -> Result<Self> {
+        Ok(Self { file: dir.open_expected(path)?, path: path.to_owned(), id, salt: 0, reserve: dir.reserve.clone() })
     }
 
     pub fn open(dir: &Directory, path: &Path, id: u64) -> Result<Self> {
-        let mut this = Self { file: dir.open_expected(path)?, path: path.to_owned(), id, salt: 0 };
+        let mut this = Self::open_unchecked(dir, path, id)?;
         let header = this.read(0, FIRST_FRAME as usize)?;
         if !header.starts_with(&MAGIC) || !is_sealed(&header, 0) {
             return Err(this.damage(0, "the file header fails its checksum").into());
@@ -197,8 +214,8 @@ impl FramedFile {
         self.decode(&self.read_frame(position)?)
     }
 
-    pub fn write(&self, parts: &mut [IoSlice<'_>], offset: u64) -> Result<()> {
-        self.file.write_all_at(parts, offset).at(&self.path)
+    pub fn write(&self, parts: &[IoSlice<'_>], offset: u64) -> Result<()> {
+        self.reserve.spend_if_full(|| self.file.write_all_at(&mut parts.to_vec(), offset)).at(&self.path)
     }
 
     /// Returns where the frame ends.
@@ -206,7 +223,7 @@ impl FramedFile {
         let header = Header::new(position, tag, body);
         let encoded = header.encode(self.salt);
         let parts = [&encoded[..]].into_iter().chain(body.iter().copied()).chain([header.padding()]);
-        self.write(&mut parts.map(IoSlice::new).collect::<Vec<_>>(), position)?;
+        self.write(&parts.map(IoSlice::new).collect::<Vec<_>>(), position)?;
         Ok(header.end())
     }
 

@@ -23,22 +23,29 @@ mod queue;
 mod record;
 mod recovery;
 mod runs;
+mod scan;
 pub mod sim;
 mod sled_index;
 mod slots;
 mod snapshot;
+mod space;
 mod store;
 mod tail;
 mod transfer;
 mod types;
+mod wreck;
 mod writer;
 
 pub use blobs::{BlobError, BlobReader};
+pub use directory::STORE_DIR;
 pub use disk::{Disk, File, Index, OsDisk, Row};
 pub use error::{Damage, Error, Result};
+pub use live::Live;
 pub use snapshot::Snapshot;
-pub use store::{Options, Store, Usage};
+pub use space::Usage;
+pub use store::{Options, Store};
 pub use transfer::{Import, Pinned};
 pub use types::{
     BlobRef, Entry, LogId, Member, Membership, NodeId, Proposal, SnapshotMeta, StoredMembership, TypeConfig, Vote,
 };
+pub use wreck::{Found, Wreck};

@@ -41,6 +41,7 @@ pub(crate) struct Job {
     pub packs: Vec<Arc<Pack>>,
     pub snapshot: Option<Snapshot>,
     pub waiter: Option<Waiter>,
+    pub ends_segment: bool,
 }
 
 impl Job {

@@ -1,77 +1,14 @@
 //! Finding out at start what the store holds, and telling a torn tail from damage.
 
-use bytes::Bytes;
-
 use crate::catalog::{Catalog, Position};
 use crate::directory::{Directory, Kind};
 use crate::error::{Damage, Error, Result};
-use crate::frame::{ALIGNMENT, FIRST_FRAME, FramedFile, HEADER_BYTES, Header};
+use crate::frame::FIRST_FRAME;
 use crate::layout::Layout;
 use crate::record::Record;
 use crate::runs::Runs;
+use crate::scan::Scan;
 use crate::slots::Witness;
-
-const READ_AHEAD_BYTES: u64 = 1 << 20;
-
-/// Reads a segment from front to back.
-pub(crate) struct Scan {
-    pub file: FramedFile,
-    size: u64,
-    pub position: u64,
-    /// What has been read from `position` on.
-    ahead: Bytes,
-}
-
-impl Scan {
-    pub fn open(dir: &Directory, id: u64, position: u64) -> Result<Self> {
-        let file = FramedFile::open(dir, &dir.path_of(Kind::Segment, id), id)?;
-        Ok(Self { size: file.size()?, file, position, ahead: Bytes::new() })
-    }
-
-    /// Has `len` bytes ready, unless the file ends first.
-    fn fill(&mut self, len: u64) -> Result<bool, Damage> {
-        let left = self.size.saturating_sub(self.position);
-        if (self.ahead.len() as u64) < len && len <= left {
-            self.ahead = self.file.read(self.position, len.max(READ_AHEAD_BYTES).min(left) as usize)?;
-        }
-        Ok(len <= left)
-    }
-
-    fn skip(&mut self, len: u64) {
-        self.position += len;
-        self.ahead = self.ahead.slice(self.ahead.len().min(len as usize)..);
-    }
-
-    /// The next record and its header, or `None` if what comes next is not a whole record.
-    pub fn next(&mut self) -> Result<Option<(Record, Header)>, Damage> {
-        self.fill(HEADER_BYTES as u64)?;
-        let Some(header) = Header::decode(&self.ahead, self.position, self.file.salt) else { return Ok(None) };
-        if !self.fill(header.end() - self.position)? {
-            return Ok(None);
-        }
-        let Ok(frame) = self.file.parse(&self.ahead, self.position) else { return Ok(None) };
-        self.skip(header.end() - self.position);
-        Ok(Some((Record::decode(&self.file, &frame)?, header)))
-    }
-
-    /// Moves on to the next frame header after the current position.
-    pub fn seek_header(&mut self) -> Result<Option<Header>, Damage> {
-        self.skip(ALIGNMENT as u64);
-        while self.fill(HEADER_BYTES as u64)? {
-            // A header starts with its own position, which rules out nearly every place at a glance.
-            let (words, _) = self.ahead[..self.ahead.len() - HEADER_BYTES + ALIGNMENT].as_chunks::<ALIGNMENT>();
-            let places = (self.position..).step_by(ALIGNMENT);
-            let unlikely = words.iter().zip(places).take_while(|(word, at)| u64::from_le_bytes(**word) != *at).count();
-            if unlikely == 0
-                && let Some(header) = Header::decode(&self.ahead, self.position, self.file.salt)
-            {
-                return Ok(Some(header));
-            }
-            self.skip((unlikely.max(1) * ALIGNMENT) as u64);
-        }
-        Ok(None)
-    }
-}
 
 /// Works out what the store holds, from the index's `checkpoint` if that serves. Changes nothing on disk.
 pub(crate) fn recover(dir: &Directory, checkpoint: Option<Catalog>) -> Result<Layout> {

@@ -51,6 +51,7 @@ struct Machine {
     holds_syncs: bool,
     fails_syncs: bool,
     ignores_syncs: bool,
+    is_full: bool,
 }
 
 impl Machine {
@@ -93,6 +94,7 @@ impl SimDisk {
             holds_syncs: false,
             fails_syncs: false,
             ignores_syncs: false,
+            is_full: false,
         };
         Self(Arc::new((Mutex::new(machine), Condvar::new())))
     }
@@ -115,6 +117,11 @@ impl SimDisk {
     /// Syncs of files succeed and do nothing, which a test of durability has to notice.
     pub fn ignore_syncs(&self) {
         self.machine().ignores_syncs = true;
+    }
+
+    /// Writes fail for lack of space until a file is removed.
+    pub fn fill(&self) {
+        self.machine().is_full = true;
     }
 
     /// Lets `changes` more writes, syncs and renames happen, and fails the rest until the next restart.
@@ -250,7 +257,10 @@ impl Disk for SimDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.machine().change_names()?.remove(path).map(drop).ok_or(io::ErrorKind::NotFound.into())
+        let mut machine = self.machine();
+        machine.change_names()?.remove(path).ok_or(io::ErrorKind::NotFound)?;
+        machine.is_full = false;
+        Ok(())
     }
 
     fn sync_dir(&self, _: &Path) -> io::Result<()> {
@@ -280,6 +290,9 @@ impl File for Handle<Inode> {
     fn write_all_at(&self, parts: &mut [IoSlice<'_>], offset: u64) -> io::Result<()> {
         let mut machine = self.machine()?;
         machine.change()?;
+        if machine.is_full {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         let bytes = parts.iter().map(|part| &part[..]).collect::<Vec<_>>().concat();
         let (start, end) = (offset as usize, offset as usize + bytes.len());
         let mut content = self.target.lock();
@@ -287,6 +300,10 @@ impl File for Handle<Inode> {
         content.current.resize(len, 0);
         content.current[start..end].copy_from_slice(&bytes);
         content.dirty_sectors.extend(start / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));
+        Ok(())
+    }
+
+    fn allocate(&self, _: u64) -> io::Result<()> {
         Ok(())
     }
 

@@ -89,6 +89,10 @@ impl Snapshot {
     pub(crate) fn open(dir: &Directory, info: SnapshotInfo) -> Result<Self> {
         let file = FramedFile::open(dir, &dir.path_of(Kind::Snapshot, info.id), info.id)?;
         file.expect_size(info.size)?;
+        Self::in_file(file, info)
+    }
+
+    pub(crate) fn in_file(file: FramedFile, info: SnapshotInfo) -> Result<Self> {
         let first = file.read_frame(FIRST_FRAME)?;
         let (meta, state_start) = (file.decode(&first)?, first.header.end());
         Ok(Self(Arc::new(Contents { meta, info, file, state_start, draft: Mutex::default() }), Weak::new()))
@@ -173,6 +177,18 @@ impl SnapshotWriter {
         Ok(Self { draft, meta, state_start: out.end, out })
     }
 
+    pub fn filled(
+        shared: &Arc<Shared>,
+        meta: &SnapshotMeta,
+        write_state: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Self> {
+        let mut writer = Self::new(shared, meta.clone())?;
+        let mut buffered = BufWriter::with_capacity(STATE_FRAME_BYTES, &mut writer);
+        write_state(&mut buffered).and_then(|()| buffered.flush()).at(&shared.dir.path)?;
+        drop(buffered);
+        Ok(writer)
+    }
+
     pub fn push(&mut self, state: &[u8]) -> Result<()> {
         self.draft.shared.check_running()?;
         self.draft.shared.guard(self.out.append(tag::STATE, &[state]))
@@ -211,11 +227,7 @@ impl Store {
         meta: &SnapshotMeta,
         write_state: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Snapshot> {
-        let mut writer = SnapshotWriter::new(&self.shared, meta.clone())?;
-        let mut buffered = BufWriter::with_capacity(STATE_FRAME_BYTES, &mut writer);
-        write_state(&mut buffered).and_then(|()| buffered.flush()).at(&self.shared.dir.path)?;
-        drop(buffered);
-        let snapshot = writer.finish()?;
+        let snapshot = SnapshotWriter::filled(&self.shared, meta, write_state)?.finish()?;
         self.make_current(&snapshot, |snapshot, _| Record::Snapshot(snapshot))?;
         Ok(snapshot)
     }

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use openraft::LogIdOptionExt;
 use parking_lot::{Condvar, Mutex, RwLock};
 use tokio::sync::watch;
 
@@ -44,18 +43,6 @@ impl Default for Options {
             stepped: false,
         }
     }
-}
-
-/// What the store takes on disk.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    /// Segments and packs.
-    pub stored_bytes: u64,
-    /// The part of them that holds entries after the current snapshot, which a start has to read.
-    pub replay_bytes: u64,
-    pub replay_entries: u64,
-    pub snapshot_bytes: u64,
-    pub spare_bytes: u64,
 }
 
 pub(crate) struct Shared {
@@ -123,8 +110,8 @@ impl Shared {
         let Some(checkpointer) = slot.as_mut() else { return Ok(()) };
         let catalog = self.layout.read().catalog.clone();
         match checkpointer.write(catalog) {
-            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
-                tracing::warn!(%cause, "the index is damaged; the next start will rebuild it from the segments");
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::InvalidData | io::ErrorKind::StorageFull) => {
+                tracing::warn!(%cause, "cannot update the index; the next start will rebuild it from the segments");
                 *slot = None;
                 Ok(())
             }
@@ -185,7 +172,7 @@ impl Store {
     pub fn open(data_dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         let (dir, lock) = Directory::open(options.disk.clone(), data_dir.as_ref())?;
         let index_path = dir.path.join(INDEX_DIR);
-        let (index, rows) = dir.disk.open_index(&index_path).at(&index_path)?;
+        let (index, rows) = dir.reserve.spend_if_full(|| dir.disk.open_index(&index_path)).at(&index_path)?;
         let (checkpointer, checkpoint) = Checkpointer::new(index, &rows);
         drop(rows);
         let layout = recovery::recover(&dir, checkpoint)?;
@@ -258,23 +245,6 @@ impl Store {
         self.shared.guard(slots::write_identity(&self.shared.dir, Some(identity)))?;
         *current = Some(identity.to_vec());
         Ok(())
-    }
-
-    pub fn usage(&self) -> Usage {
-        let spare_bytes = self.shared.spares.lock().len() as u64 * self.shared.options.segment_bytes;
-        let layout = self.shared.layout.read();
-        let (manifest, runs) = (&layout.catalog.manifest, &layout.catalog.runs);
-        let next = manifest.snapshot.and_then(|snapshot| snapshot.last_log_id).next_index();
-        let to_replay = runs.0.values().rev().take_while(|run| run.end() > next);
-        let to_replay = to_replay.map(|run| run.span(run.first.max(next)..run.end()));
-        let (segments, packs) = (manifest.segments.values(), manifest.packs.iter());
-        Usage {
-            stored_bytes: segments.map(|info| info.end).chain(packs.map(|info| info.size)).sum(),
-            replay_bytes: to_replay.map(|span| span.end - span.start).sum(),
-            replay_entries: runs.last().next_index().saturating_sub(next),
-            snapshot_bytes: manifest.snapshot.map_or(0, |snapshot| snapshot.size),
-            spare_bytes,
-        }
     }
 }
 

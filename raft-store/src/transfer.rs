@@ -3,7 +3,7 @@
 //! A chunk is a frame whose position is its number. The first holds the metadata, then come the state, the blobs in
 //! order, and an end mark. The same snapshot always makes the same chunks, so a transfer resumes from a count.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,10 +11,10 @@ use openraft::LogIdOptionExt;
 
 use crate::blobs::is_intact;
 use crate::collect::read_live;
-use crate::error::{Error, Result};
+use crate::error::{Damage, Error, Result};
 use crate::frame::{self, HEADER_BYTES, Header, VERSION, tag};
 use crate::layout::Layout;
-use crate::live;
+use crate::live::{self, Live};
 use crate::pack::{PackWriter, decode_blobs};
 use crate::snapshot::{Snapshot, SnapshotWriter};
 use crate::store::{Shared, Store};
@@ -23,12 +23,14 @@ use crate::types::{BlobRef, SnapshotMeta};
 const CHUNK_BYTES: usize = 512 << 10;
 const STREAM_SALT: u32 = u32::from_le_bytes(*b"SNAP");
 
-fn chunk(number: u64, tag: u8, body: &[&[u8]]) -> Bytes {
-    let header = Header::new(number, tag, body).encode(STREAM_SALT);
-    [&[&header[..]], body].concat().concat().into()
+fn chunk(number: u64, tag: u8, body: &[Bytes]) -> Bytes {
+    let body: Vec<_> = body.iter().map(|part| &part[..]).collect();
+    let header = Header::new(number, tag, &body).encode(STREAM_SALT);
+    [&[&header[..]], &body[..]].concat().concat().into()
 }
 
 /// A snapshot whose blobs stay readable whatever is collected. The files it needs keep their space until it is dropped.
+#[derive(Clone)]
 pub struct Pinned {
     shared: Arc<Shared>,
     layout: Layout,
@@ -40,35 +42,27 @@ impl Pinned {
         &self.snapshot
     }
 
-    /// Hands `send` each chunk but the first `skip`. Blocks. `live` is as for [`Store::collect`].
-    pub fn export<I: Iterator<Item = BlobRef>>(
-        &self,
-        live: impl Fn() -> I,
-        skip: u64,
-        mut send: impl FnMut(Bytes) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let mut count = 0;
-        let mut emit = |tag, body: &dyn Fn() -> Result<Vec<Bytes>>| {
-            count += 1;
-            if count <= skip {
-                return Ok(());
-            }
-            send(chunk(count - 1, tag, &body()?.iter().map(|part| &part[..]).collect::<Vec<_>>()))
-        };
-        emit(tag::VALUE, &|| Ok(vec![frame::encode(&(VERSION, self.snapshot.meta())).into()]))?;
-        for state in self.snapshot.state_frames() {
-            let state = state.map_err(Error::from)?;
-            emit(tag::STATE, &|| Ok(vec![state.clone()]))?;
-        }
-        for names in live::batches(live::sorted(live), CHUNK_BYTES) {
-            emit(tag::BLOBS, &|| {
+    /// Each chunk but the first `skip`. This blocks, and so does the iterator.
+    pub fn export<L: Live>(self, live: L, skip: u64) -> impl Iterator<Item = Result<Bytes>> {
+        let head = Piece::Read(tag::VALUE, Ok(frame::encode(&(VERSION, self.snapshot.meta())).into()));
+        let state = self.snapshot.state_frames().map(|state| Piece::Read(tag::STATE, state));
+        let blobs = live::batches(live::sorted(live), CHUNK_BYTES).map(Piece::Blobs);
+        let pieces = [head].into_iter().chain(state).chain(blobs).chain([Piece::Read(tag::END, Ok(Bytes::new()))]);
+        (0..).zip(pieces).skip(skip as usize).map(move |(number, piece)| match piece {
+            Piece::Read(tag, body) => Ok(chunk(number, tag, &[body?])),
+            Piece::Blobs(names) => {
                 let mut body = read_live(&self.shared, &self.layout, &names)?;
                 body.insert(0, frame::encode(&names).into());
-                Ok(body)
-            })?;
-        }
-        emit(tag::END, &|| Ok(Vec::new()))
+                Ok(chunk(number, tag::BLOBS, &body))
+            }
+        })
     }
+}
+
+/// Blobs are read only for chunks that are not skipped.
+enum Piece {
+    Read(u8, Result<Bytes, Damage>),
+    Blobs(Vec<BlobRef>),
 }
 
 /// A snapshot on its way in. Dropping it, or its result before [`Store::install`], removes what has arrived.

@@ -35,7 +35,7 @@ impl Active {
         let id = manifest.position().segment + 1;
         let spare = shared.spares.lock().pop();
         let mut file = match spare.map(|spare| dir.path_of(Kind::Spare, spare)) {
-            Some(path) if let Ok(file) = dir.disk.open(&path) => FramedFile::format(file, path, id)?,
+            Some(path) if let Ok(file) = dir.disk.open(&path) => FramedFile::format(dir, file, path, id)?,
             _ => FramedFile::create(dir, dir.path_of(Kind::Spare, id), id)?,
         };
         let (start, mut body) = (Record::Start(Box::new(manifest)), Vec::new());
@@ -81,9 +81,10 @@ impl Writer {
         }
         let result = shared.guard(self.commit(shared, committed));
         let wants_checkpoint = self.group.iter().any(|job| !matches!(job.record, None | Some(Record::Entry(_))));
+        let ends_segment = self.group.iter().any(|job| job.ends_segment);
         self.group.drain(..).filter_map(|job| job.waiter).for_each(|waiter| waiter.tell(result.clone()));
         if result.is_ok() {
-            let _ = shared.guard(self.after_commit(shared, wants_checkpoint));
+            let _ = shared.guard(self.after_commit(shared, wants_checkpoint, ends_segment));
         }
         true
     }
@@ -125,11 +126,11 @@ impl Writer {
             parts.extend([&self.heads[head.clone()], record.payload(), header.padding()].map(IoSlice::new));
             active.end = header.end();
         }
-        active.file.write(&mut parts, start)?;
+        active.file.write(&parts, start)?;
         if active.end > active.size {
             active.size = active.end;
             if active.end - start < SMALL_GROUP_BYTES {
-                active.file.write(&mut [IoSlice::new(&ZERO_PAGE); ZEROED_PAGES], active.end)?;
+                active.file.write(&[IoSlice::new(&ZERO_PAGE); ZEROED_PAGES], active.end)?;
                 active.size += (ZEROED_PAGES * ZERO_PAGE.len()) as u64;
             }
         }
@@ -158,8 +159,8 @@ impl Writer {
         shared.tail.lock().synced(entries);
     }
 
-    fn after_commit(&mut self, shared: &Shared, wants_checkpoint: bool) -> Result<()> {
-        let is_full = self.active.end >= shared.options.segment_bytes;
+    fn after_commit(&mut self, shared: &Shared, wants_checkpoint: bool, ends_segment: bool) -> Result<()> {
+        let is_full = ends_segment || self.active.end >= shared.options.segment_bytes;
         if is_full {
             self.active = Active::start(shared)?;
         }

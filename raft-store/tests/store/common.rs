@@ -68,18 +68,13 @@ pub fn live_in(snapshot: &Snapshot) -> io::Result<Vec<BlobRef>> {
 pub async fn compact(store: &mut Store, last: LogId, live: &[BlobRef]) -> io::Result<()> {
     let snapshot = save(store, last, live)?;
     store.purge(last).await?;
-    Ok(store.collect(&snapshot, || live.iter().copied())?)
+    Ok(store.collect(&snapshot, live)?)
 }
 
 pub fn export(store: &Store, skip: u64) -> Vec<Bytes> {
-    let (pinned, mut chunks) = (store.pin().unwrap(), Vec::new());
+    let pinned = store.pin().unwrap();
     let live = live_in(pinned.snapshot()).unwrap();
-    let send = |chunk| {
-        chunks.push(chunk);
-        Ok(())
-    };
-    pinned.export(|| live.iter().copied(), skip, send).unwrap();
-    chunks
+    pinned.export(&live[..], skip).map(Result::unwrap).collect()
 }
 
 pub fn install(store: &Store, chunks: &[Bytes]) -> raft_store::Result<()> {

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use crate::common::*;
 use crate::model::{Contents, Trial};
 
-fn spoil(bytes: &mut Vec<u8>, random: &mut StdRng) {
+pub fn spoil(bytes: &mut Vec<u8>, random: &mut StdRng) {
     let used = bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
     if used == 0 {
         return;

@@ -6,3 +6,4 @@ mod model;
 mod power_cuts;
 mod stories;
 mod suite;
+mod wrecks;

@@ -151,7 +151,7 @@ impl Trial {
             self.expect(|contents| contents.purge(last));
             self.store.purge(last).await?;
         }
-        self.store.collect(&snapshot, || names.iter().copied())?;
+        self.store.collect(&snapshot, &names[..])?;
         self.acknowledge();
         Ok(())
     }

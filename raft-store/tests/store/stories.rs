@@ -13,7 +13,7 @@ use raft_store::{BlobError, BlobRef, Error, Options, Store, TypeConfig};
 use crate::common::*;
 
 /// Appends one entry for each index, and returns their blobs.
-async fn fill(store: &mut Store, indexes: std::ops::Range<u64>, lens: &[u32]) -> (Vec<BlobRef>, Vec<Bytes>) {
+pub async fn fill(store: &mut Store, indexes: std::ops::Range<u64>, lens: &[u32]) -> (Vec<BlobRef>, Vec<Bytes>) {
     let mut all = Vec::new();
     for (entry, blobs) in indexes.map(|index| entry(1, index, lens)) {
         append(store, [entry]).await.unwrap();
@@ -62,6 +62,27 @@ async fn a_failed_sync_is_never_acknowledged_and_stops_the_store() {
     assert!(append(&mut store, [entry(1, 0, &[10]).0]).await.is_err());
     assert!(store.failed().await.to_string().ends_with("0000000001.segment: the sync failed"));
     assert!(store.append([entry(1, 1, &[10]).0], IOFlushed::noop()).await.is_err());
+}
+
+#[tokio::test]
+async fn a_full_disk_costs_the_reserve_first_and_then_stops_the_store() {
+    let disk = SimDisk::new(0);
+    let mut store = open_simulated(&disk).unwrap();
+    store.reserve(1 << 20).unwrap();
+    disk.fill();
+    fill(&mut store, 0..1, &[10]).await;
+    disk.fill();
+    assert!(append(&mut store, [entry(1, 1, &[10]).0]).await.is_err());
+    assert!(matches!(store.failure(), Some(Error::Io { .. })));
+}
+
+#[tokio::test]
+async fn a_segment_that_is_ended_early_can_be_collected() {
+    let mut store = open_simulated(&SimDisk::new(0)).unwrap();
+    fill(&mut store, 0..4, &[1000]).await;
+    store.end_segment().unwrap();
+    compact(&mut store, log_id(1, 3), &[]).await.unwrap();
+    assert!(store.usage().stored_bytes < 1000);
 }
 
 #[test]
@@ -163,7 +184,7 @@ async fn an_export_outlives_collection_and_an_abandoned_import_leaves_nothing() 
     assert_eq!(leader.blobs().read(&names[..1]), [Err(BlobError::Gone)]);
 
     let (before, mut import) = (disk.files(), follower.import());
-    pinned.export(|| names.iter().copied(), 0, |chunk| Ok(import.push(&chunk)?)).unwrap();
+    pinned.export(&names[..], 0).try_for_each(|chunk| import.push(&chunk?)).unwrap();
     assert!(import.is_complete() && disk.files() != before);
     drop(import);
     assert_eq!(disk.files(), before);

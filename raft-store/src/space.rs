@@ -1,0 +1,100 @@
+//! How much of the disk the store takes, and what it can do when little is left.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use openraft::LogIdOptionExt;
+
+use crate::directory::Kind;
+use crate::disk::Disk;
+use crate::error::{At, Result};
+use crate::queue::Job;
+use crate::runs::Runs;
+use crate::store::Store;
+
+/// What the store takes on disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Segments and packs.
+    pub stored_bytes: u64,
+    /// The part of them that holds entries after the current snapshot, which a start has to read.
+    pub replay_bytes: u64,
+    pub replay_entries: u64,
+    pub snapshot_bytes: u64,
+    pub spare_bytes: u64,
+}
+
+/// A file that only takes up space, to be given up when something else has filled the disk.
+pub(crate) struct Reserve {
+    pub disk: Arc<dyn Disk>,
+    pub path: PathBuf,
+}
+
+impl Reserve {
+    /// Never pass it a sync: one that failed may have dropped the data, and would succeed the second time.
+    pub fn spend_if_full<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        match write() {
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+                if self.disk.remove(&self.path).is_ok() {
+                    tracing::warn!(reserve = %self.path.display(), "the disk is full; using the space held in reserve");
+                }
+                write()
+            }
+            result => result,
+        }
+    }
+}
+
+fn bytes_from(runs: &Runs, index: u64) -> u64 {
+    let runs = runs.0.values().rev().take_while(|run| run.end() > index);
+    runs.map(|run| run.span(run.first.max(index)..run.end())).map(|span| span.end - span.start).sum()
+}
+
+impl Store {
+    pub fn usage(&self) -> Usage {
+        let spare_bytes = self.shared.spares.lock().len() as u64 * self.shared.options.segment_bytes;
+        let layout = self.shared.layout.read();
+        let (manifest, runs) = (&layout.catalog.manifest, &layout.catalog.runs);
+        let next = manifest.snapshot.and_then(|snapshot| snapshot.last_log_id).next_index();
+        let (segments, packs) = (manifest.segments.values(), manifest.packs.iter());
+        Usage {
+            stored_bytes: segments.map(|info| info.end).chain(packs.map(|info| info.size)).sum(),
+            replay_bytes: bytes_from(runs, next),
+            replay_entries: runs.last().next_index().saturating_sub(next),
+            snapshot_bytes: manifest.snapshot.map_or(0, |snapshot| snapshot.size),
+            spare_bytes,
+        }
+    }
+
+    /// The index of the first entry that is not purged.
+    pub fn first_index(&self) -> u64 {
+        self.shared.tail.lock().purged.next_index()
+    }
+
+    /// What the entries from `index` on take on disk.
+    pub fn log_bytes_from(&self, index: u64) -> u64 {
+        bytes_from(&self.shared.layout.read().catalog.runs, index)
+    }
+
+    /// Holds at least this much space in reserve, where the file system can. Blocks.
+    pub fn reserve(&self, bytes: u64) -> io::Result<()> {
+        self.shared.check_running()?;
+        let Reserve { disk, path } = &*self.shared.dir.reserve;
+        let file = disk.open(path).or_else(|_| disk.create(path))?;
+        Ok(if file.size()? < bytes { file.allocate(bytes) } else { Ok(()) }.at(path)?)
+    }
+
+    /// Starts a new segment, so that the current one can be collected before it is full. Blocks.
+    pub fn end_segment(&self) -> Result<()> {
+        self.shared.commit(Job { ends_segment: true, ..Job::default() })
+    }
+
+    /// Gives the space of the spare segments back to the file system. Blocks.
+    pub fn release_spares(&self) -> Result<()> {
+        let _exclusive = self.shared.maintenance.lock();
+        self.shared.check_running()?;
+        let (dir, spares) = (&self.shared.dir, std::mem::take(&mut *self.shared.spares.lock()));
+        spares.into_iter().try_for_each(|id| dir.remove(&dir.path_of(Kind::Spare, id)))
+    }
+}
