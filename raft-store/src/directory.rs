@@ -34,6 +34,15 @@ impl Kind {
     }
 }
 
+/// Creates the data directory if need be, and keeps other processes out of it until the result is dropped.
+pub fn lock(disk: &dyn Disk, data_dir: &Path) -> Result<Box<dyn Send>> {
+    disk.create_dir(data_dir).at(data_dir)?;
+    match disk.lock(&data_dir.join("lock")) {
+        Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Err(Error::InUse(data_dir.to_owned())),
+        other => other.at(data_dir),
+    }
+}
+
 pub(crate) struct Directory {
     pub disk: Arc<dyn Disk>,
     pub path: PathBuf,
@@ -45,13 +54,9 @@ pub(crate) struct Directory {
 impl Directory {
     /// Creates the directory if need be, and locks it until the second result is dropped.
     pub fn open(disk: Arc<dyn Disk>, data_dir: &Path) -> Result<(Self, Box<dyn Send>)> {
-        disk.create_dir(data_dir).at(data_dir)?;
-        let lock = match disk.lock(&data_dir.join("lock")) {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Err(Error::InUse(data_dir.to_owned())),
-            other => other.at(data_dir),
-        }?;
+        let lock = lock(&*disk, data_dir)?;
         let path = data_dir.join(STORE_DIR);
-        let reserve = Arc::new(Reserve { disk: disk.clone(), path: path.join("reserve") });
+        let reserve = Arc::new(Reserve::new(disk.clone(), path.join("reserve")));
         let dir = Self { disk, path, reserve, next_id: AtomicU64::new(1) };
         dir.disk.create_dir(&dir.path).at(&dir.path)?;
         let highest = dir.files()?.into_iter().filter(|(kind, _)| *kind >= Kind::Pack).map(|(_, id)| id).max();

@@ -37,7 +37,7 @@ mod wreck;
 mod writer;
 
 pub use blobs::{BlobError, BlobReader};
-pub use directory::STORE_DIR;
+pub use directory::{STORE_DIR, lock};
 pub use disk::{Disk, File, Index, OsDisk, Row};
 pub use error::{Damage, Error, Result};
 pub use live::Live;

@@ -263,6 +263,11 @@ impl Disk for SimDisk {
         Ok(())
     }
 
+    fn remove_tree(&self, dir: &Path) -> io::Result<()> {
+        self.machine().change_names()?.retain(|path, _| !path.starts_with(dir));
+        Ok(())
+    }
+
     fn sync_dir(&self, _: &Path) -> io::Result<()> {
         let mut machine = self.machine();
         machine.change()?;

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use openraft::LogIdOptionExt;
 
@@ -23,20 +24,27 @@ pub struct Usage {
     pub replay_entries: u64,
     pub snapshot_bytes: u64,
     pub spare_bytes: u64,
+    pub reserve_bytes: u64,
 }
 
 /// A file that only takes up space, to be given up when something else has filled the disk.
 pub(crate) struct Reserve {
-    pub disk: Arc<dyn Disk>,
-    pub path: PathBuf,
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+    bytes: AtomicU64,
 }
 
 impl Reserve {
+    pub fn new(disk: Arc<dyn Disk>, path: PathBuf) -> Self {
+        Self { bytes: disk.open(&path).and_then(|file| file.size()).unwrap_or(0).into(), disk, path }
+    }
+
     /// Never pass it a sync: one that failed may have dropped the data, and would succeed the second time.
     pub fn spend_if_full<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         match write() {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
                 if self.disk.remove(&self.path).is_ok() {
+                    self.bytes.store(0, Ordering::Relaxed);
                     tracing::warn!(reserve = %self.path.display(), "the disk is full; using the space held in reserve");
                 }
                 write()
@@ -64,6 +72,7 @@ impl Store {
             replay_entries: runs.last().next_index().saturating_sub(next),
             snapshot_bytes: manifest.snapshot.map_or(0, |snapshot| snapshot.size),
             spare_bytes,
+            reserve_bytes: self.shared.dir.reserve.bytes.load(Ordering::Relaxed),
         }
     }
 
@@ -78,11 +87,12 @@ impl Store {
     }
 
     /// Holds at least this much space in reserve, where the file system can. Blocks.
-    pub fn reserve(&self, bytes: u64) -> io::Result<()> {
+    pub fn reserve(&self, bytes: u64) -> Result<()> {
         self.shared.check_running()?;
-        let Reserve { disk, path } = &*self.shared.dir.reserve;
-        let file = disk.open(path).or_else(|_| disk.create(path))?;
-        Ok(if file.size()? < bytes { file.allocate(bytes) } else { Ok(()) }.at(path)?)
+        let Reserve { disk, path, bytes: held } = &*self.shared.dir.reserve;
+        disk.open(path).or_else(|_| disk.create(path)).and_then(|file| file.allocate(bytes)).at(path)?;
+        held.fetch_max(bytes, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Starts a new segment, so that the current one can be collected before it is full. Blocks.
