@@ -6,35 +6,34 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use openraft::LogIdOptionExt;
+use openraft::{EntryPayload, LogIdOptionExt};
 
 use crate::blobs::{is_intact, read_stored};
 use crate::catalog::{Catalog, SnapshotInfo};
 use crate::directory::{Directory, Kind};
 use crate::disk::Disk;
 use crate::error::{Damage, Error, Result};
-use crate::frame::{FIRST_FRAME, FramedFile, HEADER_BYTES, Header, tag};
+use crate::frame::{FIRST_FRAME, Frame, FramedFile, HEADER_BYTES, Header, tag};
 use crate::layout::Layout;
 use crate::live::{self, Live};
 use crate::pack::{PackWriter, decode_blobs};
-use crate::record::{PAYLOAD_OFFSET, Record};
+use crate::record::Record;
 use crate::runs::Runs;
 use crate::scan::Scan;
 use crate::slots::Witness;
 use crate::snapshot::{Snapshot, SnapshotWriter};
 use crate::store::Store;
-use crate::types::{BlobRef, Entry, SnapshotMeta};
+use crate::types::{BlobRef, Entry, Proposal, SnapshotMeta};
 
 const BATCH_BYTES: usize = 1 << 20;
 
 /// What is left of an entry.
-pub enum Found {
-    Intact(Entry),
-    /// It fails its checksum, so only those of its blobs that pass their own can be trusted.
-    Altered {
-        index: u64,
-        payload: Bytes,
-    },
+pub struct Found {
+    pub index: u64,
+    /// Empty for Raft's own entries.
+    pub proposal: Proposal,
+    /// If not, only those of its blobs that pass their own checksums can be trusted.
+    pub is_intact: bool,
 }
 
 /// A pack, known from its frames alone.
@@ -84,11 +83,8 @@ impl Wreck {
         self.is_cut_short
     }
 
-    /// The index after the last entry that the store is known to have had.
-    pub fn next_index(&self) -> u64 {
-        let Catalog { manifest, runs } = &self.layout.catalog;
-        let snapshot = manifest.snapshot.and_then(|snapshot| snapshot.last_log_id);
-        runs.last().next_index().max(snapshot.next_index())
+    pub fn had_snapshot(&self) -> bool {
+        self.layout.catalog.manifest.snapshot.is_some() || !self.packs.is_empty()
     }
 
     /// The snapshots whose metadata can be read, the latest first.
@@ -109,10 +105,14 @@ impl Wreck {
         places.filter_map(|(run, index)| {
             let (file, span) = (&self.layout.segments[&run.segment], run.span(index..index + 1));
             let bytes = file.read(span.start, (span.end.min(file.size().ok()?) - span.start) as usize).ok()?;
-            Some(match file.parse(&bytes, span.start).and_then(|frame| Record::decode(file, &frame)) {
-                Ok(Record::Entry(entry)) => Found::Intact(entry),
-                _ => Found::Altered { index, payload: bytes.slice(bytes.len().min(PAYLOAD_OFFSET as usize)..) },
-            })
+            let header = Header::decode(&bytes, span.start, file.salt)?;
+            let body = bytes.slice(HEADER_BYTES..bytes.len().min(HEADER_BYTES + header.len as usize));
+            let is_intact = header.matches(&body);
+            let proposal = match Record::decode(file, &Frame { header, body }).ok()? {
+                Record::Entry(Entry { payload: EntryPayload::Normal(proposal), .. }) => proposal,
+                _ => Proposal::default(),
+            };
+            Some(Found { index, proposal, is_intact })
         })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use raft_store::sim::SimDisk;
-use raft_store::{BlobRef, Found, SnapshotMeta, Wreck};
+use raft_store::{BlobRef, SnapshotMeta, Wreck};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -46,8 +46,8 @@ async fn an_undamaged_store_is_salvaged_whole() {
     assert_eq!(salvage(&disk, &names, &blobs), 0);
     let wreck = Wreck::open(Arc::new(disk), Path::new("/data")).unwrap();
     assert_eq!(live_in(&wreck.snapshots().unwrap()[0]).unwrap(), names[..160]);
-    assert_eq!(wreck.entries(80).filter(|found| matches!(found, Found::Intact(_))).count(), 40);
-    assert_eq!((wreck.next_index(), wreck.is_cut_short()), (120, false));
+    assert_eq!(wreck.entries(80).filter(|found| found.is_intact).count(), 40);
+    assert!(wreck.had_snapshot() && !wreck.is_cut_short());
 }
 
 #[tokio::test]
