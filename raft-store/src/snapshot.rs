@@ -98,6 +98,10 @@ impl Snapshot {
         Ok(Self(Arc::new(Contents { meta, info, file, state_start, draft: Mutex::default() }), Weak::new()))
     }
 
+    pub(crate) fn file(&self) -> &FramedFile {
+        &self.0.file
+    }
+
     pub fn meta(&self) -> &SnapshotMeta {
         &self.0.meta
     }

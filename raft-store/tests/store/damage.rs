@@ -59,6 +59,25 @@ async fn damage_is_named_or_harmless() {
     assert!(named > 60, "only {named} trials hit anything");
 }
 
+#[tokio::test]
+async fn a_scrub_finds_damage_in_every_kind_of_file() {
+    let scrub = |store: &Store| {
+        let mut pass = Some(store.begin_scrub());
+        while let Some(rest) = pass {
+            pass = store.scrub(rest).unwrap_or(None);
+        }
+        store.failure()
+    };
+    for kind in ["segment", "pack", "snapshot"] {
+        let (disk, ..) = crate::wrecks::stocked().await;
+        let store = open_simulated(&disk).unwrap();
+        assert!(scrub(&store).is_none());
+        let victim = disk.files().into_keys().find(|path| path.extension().is_some_and(|is| is == kind)).unwrap();
+        disk.corrupt(&victim, |bytes| bytes[500] ^= 1);
+        assert!(matches!(scrub(&store), Some(Error::Damage(damage)) if damage.file == victim), "{kind}");
+    }
+}
+
 async fn filled(dir: &Path) -> Contents {
     let mut store = Store::open(dir, small()).unwrap();
     store.set_identity(b"node").unwrap();

@@ -14,7 +14,7 @@ use crate::damage::spoil;
 use crate::stories::fill;
 
 /// A store with live blobs in packs, in segments before the snapshot, and in the log from entry 80 to 119.
-async fn stocked() -> (SimDisk, Vec<BlobRef>, Vec<Bytes>) {
+pub async fn stocked() -> (SimDisk, Vec<BlobRef>, Vec<Bytes>) {
     let disk = SimDisk::new(0);
     let mut store = open_simulated(&disk).unwrap();
     let (names, blobs) = fill(&mut store, 0..120, &[200, 200, 200]).await;
