@@ -1,4 +1,4 @@
 import pytest
 
-pytest.register_assert_rewrite("support", "wire")
+pytest.register_assert_rewrite("support", "traffic", "wire")
 pytest_plugins = ["harness.fixtures", "client_fixtures"]

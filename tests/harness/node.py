@@ -10,7 +10,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, Self
 
-from harness.process import BINARY, PATIENCE_SECONDS, Port, spawn, wait_until
+from harness.process import BINARY, PATIENCE_SECONDS, Port, listening_addresses, spawn, wait_until
 
 
 class Node:
@@ -57,6 +57,10 @@ class Node:
 
     def log(self) -> str:
         return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
+
+    def listening(self) -> set[str]:
+        """The HOST:PORT of every TCP socket that it listens on."""
+        return listening_addresses(self.pid)
 
     def start(self, wait: bool = True) -> Self:
         assert not self.running, f"{self} is already running"

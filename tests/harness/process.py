@@ -3,9 +3,11 @@
 import os
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_address
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,6 +63,19 @@ def wait_until(probe: Callable[[], T | None], what: str, seconds: float = PATIEN
             raise TimeoutError(f"waited {seconds:g} s for {what}")
         time.sleep(0.02)
     return result
+
+
+def listening_addresses(pid: int) -> set[str]:
+    process, listen_state = Path(f"/proc/{pid}"), "0A"
+    sockets = {os.path.basename(os.path.realpath(link)) for link in (process / "fd").iterdir()}
+    addresses = set()
+    for table in (process / "net").glob("tcp*"):
+        for row in map(str.split, table.read_text().splitlines()[1:]):
+            if row[3] == listen_state and f"socket:[{row[9]}]" in sockets:
+                host, port = row[1].split(":")
+                words = (int(host[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(host), 8))
+                addresses.add(f"{ip_address(b''.join(words))}:{int(port, 16)}")
+    return addresses
 
 
 class Port:
