@@ -7,7 +7,7 @@ PYTEST_FLAGS ?= -n 4 --dist worksteal
 PYTHON_TOOLS := $(VENV)/.installed
 SHELL_SCRIPTS = $(shell git grep -lIE '^\#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.py' ':!*.rs')
 
-.PHONY: help release run cluster debug test test-rust test-python lint format
+.PHONY: help release run cluster debug test test-rust test-python bench lint format
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,6 +32,9 @@ test-rust: debug
 
 test-python: debug $(PYTHON_TOOLS)
 	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+bench: release $(PYTHON_TOOLS) ## Measure Warren, beside RabbitMQ if ARGS name one (docs/benchmarking.md)
+	BROKER_BINARY=target/release/warren PYTHONPATH=tests $(VENV)/bin/python -m bench $(ARGS)
 
 lint: $(PYTHON_TOOLS) ## Check formatting, lints and types
 	cargo fmt --all --check
