@@ -5,7 +5,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use warren_state::ids::QueueId;
+use warren_state::QueueId;
 use warren_state::routing::{Binding, Destination, Router};
 use warren_wire::{Properties, Table, TableRef};
 

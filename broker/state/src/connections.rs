@@ -1,0 +1,59 @@
+//! Opening and closing connections.
+
+use warren_wire::{AmqpError, ReplyCode};
+
+use crate::command::CONNECTION_OPEN;
+use crate::step::Step;
+use crate::vhost::Blame;
+use crate::{ConnectionId, ConnectionRequest, Event, Login, Reply, State};
+
+impl State {
+    pub(crate) fn run_connection(&mut self, step: &mut Step, id: ConnectionId, request: ConnectionRequest) {
+        let result = match request {
+            ConnectionRequest::Open(login) => self.open_connection(step, id, *login),
+            ConnectionRequest::Close { blameless } => {
+                if let Some(vhost) = self.connections.remove(&id) {
+                    let blame = if blameless { Blame::None } else { Blame::Written };
+                    self.in_vhost(step, &vhost, |vhost, step| vhost.close_connection(step, id, blame));
+                }
+                Ok(())
+            }
+        };
+        match result {
+            Ok(()) => step.reply(id.channel(0), Reply::Done),
+            Err(error) => step.tell(id.channel(0), Event::Closed(Box::new(error.blaming(CONNECTION_OPEN)))),
+        }
+    }
+
+    fn open_connection(&mut self, step: &mut Step, id: ConnectionId, login: Login) -> Result<(), AmqpError> {
+        if self.user(&login.user).is_none_or(|user| user.revision != login.user_revision) {
+            let reason = format!("Login was refused: user '{}' was deleted or has a new password", login.user);
+            return Err(ReplyCode::AccessRefused.because(reason));
+        }
+        if self.connections.contains_key(&id) {
+            return Err(ReplyCode::CommandInvalid.because("second 'connection.open' seen"));
+        }
+        let name = login.vhost.clone();
+        self.in_vhost(step, &name, |vhost, step| vhost.open_connection(step, id, login))
+            .unwrap_or_else(|| Err(ReplyCode::NotAllowed.because(format!("vhost {name} not found"))))?;
+        self.connections.insert(id, name);
+        Ok(())
+    }
+
+    /// Closes connections that did not ask for it, and tells them why if their node is there to hear.
+    pub(crate) fn evict(&mut self, step: &mut Step, connections: &[ConnectionId], reason: Option<&str>) {
+        let mut homes: Vec<_> = connections.iter().filter_map(|id| Some((self.connections.remove(id)?, *id))).collect();
+        homes.sort();
+        // All at once, so that what one of them held is not handed to the next.
+        for group in homes.chunk_by(|a, b| a.0 == b.0) {
+            self.in_vhost(step, &group[0].0, |vhost, step| {
+                for (_, id) in group {
+                    vhost.close_connection(step, *id, Blame::None);
+                    if let Some(reason) = reason {
+                        step.tell(id.channel(0), Event::Closed(Box::new(ReplyCode::ConnectionForced.because(reason))));
+                    }
+                }
+            });
+        }
+    }
+}
