@@ -1,0 +1,136 @@
+//! The sending side of Raft's own requests.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt, stream};
+use openraft::RaftNetworkFactory;
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption};
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
+    VoteResponse,
+};
+use raft_store::{Member, TypeConfig};
+use tokio::time::Instant;
+use warren_proto::request::Kind;
+use warren_proto::{Request, reply};
+
+use super::peer::{Dialer, Peer};
+use super::{Lane, PeerError, convert};
+use crate::clock::Reading;
+use crate::node::Shared;
+use crate::timing::Timing;
+use crate::types::{Snapshot, Vote};
+
+type Rpc<T> = Result<T, RPCError<TypeConfig>>;
+type AppendResults<'a> = BoxStream<'a, Rpc<AppendResult<TypeConfig>>>;
+
+pub(crate) struct Network {
+    pub dialer: Dialer,
+    pub shared: Arc<Shared>,
+}
+
+pub(crate) struct Link {
+    pub peer: Peer,
+    pub shared: Arc<Shared>,
+    carries_heartbeats: bool,
+}
+
+impl RaftNetworkFactory<TypeConfig> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, target: u64, member: &Member) -> Link {
+        let peer = self.dialer.member(target, member.seat, &member.address);
+        Link { peer, shared: self.shared.clone(), carries_heartbeats: false }
+    }
+
+    async fn new_heartbeat_client(&mut self, target: u64, member: &Member) -> Link {
+        Link { carries_heartbeats: true, ..self.new_client(target, member).await }
+    }
+}
+
+impl NetStreamAppend<TypeConfig> for Link {
+    fn stream_append<'s, S>(&'s mut self, mut input: S, _: RPCOption) -> BoxFuture<'s, Rpc<AppendResults<'s>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<TypeConfig>> + Send + Unpin + 'static,
+    {
+        let append = |request| Kind::Append(convert::append_to_wire(request));
+        Box::pin(async move {
+            let Some(first) = input.next().await else { return Ok(stream::empty().boxed()) };
+            if self.carries_heartbeats {
+                let limit = self.shared.config.timing.election / 2;
+                return Ok(stream::iter([appended(self.peer.call_within(limit, append(first)).await)]).boxed());
+            }
+            let requests = stream::iter([first]).chain(input).map(append).map(Request::from);
+            let replies = self.peer.converse(Lane::Log, requests).await?;
+            Ok(replies.map(|reply| appended(reply?.kind.ok_or_else(PeerError::malformed))).boxed())
+        })
+    }
+}
+
+fn appended(reply: Result<reply::Kind, PeerError>) -> Rpc<AppendResult<TypeConfig>> {
+    let reply::Kind::Appended(appended) = reply? else { return Err(PeerError::malformed().into()) };
+    Ok(convert::appended_from_wire(appended).ok_or_else(PeerError::malformed)?)
+}
+
+impl Link {
+    async fn ask_for_vote(&self, request: Kind) -> Rpc<VoteResponse<TypeConfig>> {
+        let reply::Kind::Vote(reply) = self.peer.call(request).await? else {
+            return Err(PeerError::malformed().into());
+        };
+        let reading = if reply.time_is_running { Reading::Running } else { Reading::Wall };
+        self.shared.clock.lock().note_voter(self.peer.id, reading(reply.time_ms), Instant::now());
+        let vote = convert::vote_from_wire(reply.vote.ok_or_else(PeerError::malformed)?);
+        Ok(VoteResponse::new(vote, reply.last.map(convert::log_id_from_wire), reply.granted))
+    }
+}
+
+impl NetVote<TypeConfig> for Link {
+    async fn vote(&mut self, request: VoteRequest<TypeConfig>, _: RPCOption) -> Rpc<VoteResponse<TypeConfig>> {
+        self.ask_for_vote(Kind::Vote(convert::vote_request_to_wire(&request))).await
+    }
+
+    async fn pre_vote(&mut self, request: VoteRequest<TypeConfig>, _: RPCOption) -> Rpc<VoteResponse<TypeConfig>> {
+        self.ask_for_vote(Kind::PreVote(convert::vote_request_to_wire(&request))).await
+    }
+}
+
+impl NetTransferLeader<TypeConfig> for Link {
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<TypeConfig>,
+        _: RPCOption,
+    ) -> Rpc<TransferLeaderResponse<TypeConfig>> {
+        self.peer.call(Kind::TransferLeader(convert::transfer_to_wire(&request))).await?;
+        Ok(Ok(()))
+    }
+}
+
+impl NetSnapshot<TypeConfig> for Link {
+    type SnapshotData = raft_store::Snapshot;
+
+    async fn full_snapshot(
+        &mut self,
+        _: Vote,
+        _: Snapshot,
+        _: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<TypeConfig>, StreamingError<TypeConfig>> {
+        Err(Unreachable::new(&PeerError::Denied("the log is never purged, so no snapshot is sent".into())).into())
+    }
+}
+
+impl NetBackoff<TypeConfig> for Link {
+    fn backoff(&self) -> Option<Backoff> {
+        let mut backoff = Timing::backoff(self.shared.config.timing.heartbeat());
+        Some(Backoff::new(std::iter::repeat_with(move || backoff.pause())))
+    }
+}
+
+impl From<PeerError> for RPCError<TypeConfig> {
+    fn from(error: PeerError) -> Self {
+        Self::Unreachable(Unreachable::new(&error))
+    }
+}

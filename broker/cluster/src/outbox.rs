@@ -1,0 +1,184 @@
+//! The proposer's rules: how the commands of many connections become numbered batches, and when those are sent.
+//!
+//! A batch is kept, unchanged, until it has been seen applied. After any doubt all such batches are sent again, and
+//! the state machine skips repeats and whatever follows a gap. So each is applied once, in order, whatever fails.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+/// A batch ends once it would exceed this, so one that is larger holds a single buffer.
+const BATCH_BYTES_MAX: usize = 1 << 20;
+/// How many batches that are not full may be under way. Whatever arrives meanwhile shares the next one, so batches
+/// grow with the load and no timer is needed.
+const PARTIAL_BATCHES_MAX: usize = 2;
+const IN_FLIGHT_BYTES_MAX: usize = 4 << 20;
+/// Beyond this, each connection may have only one buffer waiting, and so they take turns.
+const QUEUED_BYTES_MAX: usize = 2 << 20;
+/// A lone buffer of this size becomes a batch without a copy. A smaller one may pin far more memory than it uses.
+const UNCOPIED_BYTES_MIN: usize = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Batch {
+    pub sequence: u64,
+    pub commands: Bytes,
+    pub sealed_at: Instant,
+}
+
+/// A place in the queue: how many bytes had been submitted up to the end of a buffer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(pub u64);
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    queued: VecDeque<Bytes>,
+    queued_bytes: usize,
+    sealed_bytes: u64,
+    in_flight: VecDeque<Batch>,
+    in_flight_bytes: usize,
+    /// How many of the batches in flight have gone out since the last [`Self::rewind`].
+    sent: usize,
+    next_sequence: u64,
+}
+
+impl Outbox {
+    pub fn new(first_sequence: u64) -> Self {
+        Self { next_sequence: first_sequence, ..Self::default() }
+    }
+
+    pub fn submit(&mut self, commands: Bytes) -> Ticket {
+        self.queued_bytes += commands.len();
+        self.queued.push_back(commands);
+        self.last_ticket()
+    }
+
+    /// Whether a connection whose last buffer got `ticket` may submit another.
+    pub fn has_room(&self, ticket: Ticket) -> bool {
+        self.queued_bytes < QUEUED_BYTES_MAX || ticket.0 <= self.sealed_bytes
+    }
+
+    pub fn has_next(&self) -> bool {
+        let may_seal = self.in_flight.len() < PARTIAL_BATCHES_MAX || self.queued_bytes >= BATCH_BYTES_MAX;
+        self.sent < self.in_flight.len()
+            || (!self.queued.is_empty() && may_seal && self.in_flight_bytes < IN_FLIGHT_BYTES_MAX)
+    }
+
+    /// The batch to send now, if any.
+    pub fn next(&mut self, now: Instant) -> Option<&Batch> {
+        if !self.has_next() {
+            return None;
+        }
+        if self.sent == self.in_flight.len() {
+            self.seal(now);
+        }
+        self.sent += 1;
+        self.in_flight.get(self.sent - 1)
+    }
+
+    fn seal(&mut self, now: Instant) {
+        let (mut count, mut bytes) = (1, self.queued[0].len());
+        while let Some(buffer) = self.queued.get(count).filter(|buffer| bytes + buffer.len() <= BATCH_BYTES_MAX) {
+            (count, bytes) = (count + 1, bytes + buffer.len());
+        }
+        let mut buffers = self.queued.drain(..count);
+        let commands = if count == 1 && bytes >= UNCOPIED_BYTES_MIN {
+            buffers.next().expect("one buffer was drained")
+        } else {
+            let mut joined = Vec::with_capacity(bytes);
+            buffers.for_each(|buffer| joined.extend_from_slice(&buffer));
+            joined.into()
+        };
+        self.queued_bytes -= bytes;
+        self.sealed_bytes += bytes as u64;
+        self.in_flight_bytes += bytes;
+        self.in_flight.push_back(Batch { sequence: self.next_sequence, commands, sealed_at: now });
+        self.next_sequence += 1;
+    }
+
+    /// Starts over with the oldest batch that has not been seen applied.
+    pub fn rewind(&mut self) {
+        self.sent = 0;
+    }
+
+    /// Lets go of the oldest batch, if the state machine, which expects `expected` next, has applied it.
+    pub fn pop_applied(&mut self, expected: u64) -> Option<Batch> {
+        let batch = self.in_flight.pop_front_if(|batch| batch.sequence < expected)?;
+        self.in_flight_bytes -= batch.commands.len();
+        self.sent = self.sent.saturating_sub(1);
+        Some(batch)
+    }
+
+    pub fn oldest_in_flight(&self) -> Option<u64> {
+        self.in_flight.front().map(|batch| batch.sequence)
+    }
+
+    pub fn last_ticket(&self) -> Ticket {
+        Ticket(self.sealed_bytes + self.queued_bytes as u64)
+    }
+
+    pub fn has_applied(&self, ticket: Ticket) -> bool {
+        ticket.0 <= self.sealed_bytes - self.in_flight_bytes as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sent(outbox: &mut Outbox) -> Vec<(u64, Bytes)> {
+        std::iter::from_fn(|| outbox.next(Instant::now()).map(|batch| (batch.sequence, batch.commands.clone())))
+            .collect()
+    }
+
+    fn send(outbox: &mut Outbox, commands: &'static str) -> Vec<(u64, Bytes)> {
+        outbox.submit(commands.into());
+        sent(outbox)
+    }
+
+    #[test]
+    fn what_arrives_while_the_pipeline_is_full_shares_the_next_batch() {
+        let mut outbox = Outbox::new(0);
+        assert_eq!(send(&mut outbox, "a"), [(0, "a".into())]);
+        assert_eq!(send(&mut outbox, "b"), [(1, "b".into())]);
+        assert_eq!(send(&mut outbox, "c"), []);
+        assert_eq!(send(&mut outbox, "d"), []);
+        outbox.pop_applied(1).unwrap();
+        assert_eq!(sent(&mut outbox), [(2, "cd".into())]);
+    }
+
+    #[test]
+    fn what_was_not_seen_applied_is_sent_again_unchanged() {
+        let mut outbox = Outbox::new(0);
+        send(&mut outbox, "a");
+        send(&mut outbox, "b");
+        send(&mut outbox, "c");
+        outbox.rewind();
+        outbox.pop_applied(1).unwrap();
+        assert_eq!(outbox.pop_applied(1), None);
+        assert_eq!(sent(&mut outbox), [(1, "b".into()), (2, "c".into())]);
+    }
+
+    #[test]
+    fn a_flooding_connection_waits_while_a_quiet_one_still_gets_its_turn() {
+        let mut outbox = Outbox::new(0);
+        let quiet = outbox.submit("hello".into());
+        let mut flooding = Ticket::default();
+        while outbox.has_room(flooding) {
+            flooding = outbox.submit(vec![0; 100_000].into());
+            sent(&mut outbox);
+        }
+        assert!(flooding.0 < (IN_FLIGHT_BYTES_MAX + BATCH_BYTES_MAX + QUEUED_BYTES_MAX + 100_000) as u64);
+        assert!(outbox.has_room(quiet));
+    }
+
+    #[test]
+    fn a_buffer_larger_than_every_limit_travels_alone() {
+        let mut outbox = Outbox::new(0);
+        outbox.submit("before".into());
+        outbox.submit(vec![0; 16 << 20].into());
+        outbox.submit("after".into());
+        let sizes: Vec<_> = sent(&mut outbox).iter().map(|(_, commands)| commands.len()).collect();
+        assert_eq!(sizes, [6, 16 << 20]);
+    }
+}

@@ -1,0 +1,162 @@
+//! What a node can tell an operator about the cluster, from what it already knows.
+
+use std::time::Duration;
+
+use raft_store::Usage;
+use warren_proto::{self as wire, Report, Vitals};
+use warren_state::Alarms;
+
+use crate::attendance::own_report;
+use crate::clock::millis;
+use crate::net::membership_to_wire;
+use crate::node::Shared;
+use crate::replica::Replica;
+use crate::{Resources, Unavailable};
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub seat: u64,
+    /// Zero while the node belongs to no cluster.
+    pub cluster_id: u64,
+    pub readiness: Result<(), Unavailable>,
+    /// The seat of a leader that a majority follows.
+    pub leader: Option<u64>,
+    pub term: u64,
+    pub committed: u64,
+    pub applied: u64,
+    pub machine_version: u32,
+    pub usage: Usage,
+    /// By seat. A seat is listed twice while a node that lost its data catches up to replace its old self.
+    pub members: Vec<MemberStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Leader,
+    Follower,
+    Learner,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemberStatus {
+    pub seat: u64,
+    pub address: String,
+    pub role: Role,
+    pub is_up: bool,
+    pub is_caught_up: bool,
+    pub applied: u64,
+    /// `None` if the leader has never heard from it.
+    pub silent_for: Option<Duration>,
+    pub version: String,
+    pub uptime: Duration,
+    /// Protocols and addresses.
+    pub listeners: Vec<(String, String)>,
+    pub resources: Resources,
+    pub alarms: Alarms,
+}
+
+impl Status {
+    /// How many more voters may fail before the cluster stops.
+    pub fn failures_tolerated(&self) -> usize {
+        let voters = || self.members.iter().filter(|member| member.role != Role::Learner);
+        voters().filter(|voter| voter.is_up).count().saturating_sub(voters().count() / 2 + 1)
+    }
+}
+
+pub(crate) fn gather(shared: &Shared) -> Status {
+    let mut status = Status {
+        seat: shared.config.seat,
+        cluster_id: 0,
+        readiness: shared.readiness(),
+        leader: None,
+        term: 0,
+        committed: 0,
+        applied: 0,
+        machine_version: shared.state.lock().machine_version(),
+        usage: Usage::default(),
+        members: Vec::new(),
+    };
+    let Some(replica) = shared.phase.borrow().replica() else { return status };
+    (status.term, status.committed) =
+        replica.inspect(|raft| (raft.current_term, raft.local_committed.map_or(0, |committed| committed.index)));
+    status.cluster_id = replica.dialer.cluster;
+    status.applied = *replica.mirror.applied.borrow();
+    status.usage = replica.store.usage();
+    status.members = members(&replica);
+    status.leader = status.members.iter().find(|member| member.role == Role::Leader).map(|leader| leader.seat);
+    status
+}
+
+fn members(replica: &Replica) -> Vec<MemberStatus> {
+    let (view, age) = replica.view.lock().clone().map(|(view, at)| (view, at.elapsed())).unwrap_or_default();
+    // A node outside the membership has no log that would tell it so.
+    let is_outside = |membership: &wire::Membership| membership.members.iter().all(|member| member.id != replica.id);
+    let membership = view.membership.filter(is_outside);
+    let membership = membership.unwrap_or_else(|| membership_to_wire(replica.membership().membership()));
+    let leader = replica.leader().filter(|_| age < replica.timing.silence() && view.leader.is_some());
+
+    let describe = |member: &wire::Member| {
+        let mut reports = view.heard.iter().filter_map(|heard| Some((heard.report.clone()?, heard.age_ms)));
+        let heard = match member.id == replica.id {
+            true => Some((own_report(replica), Duration::ZERO)),
+            false => reports
+                .find(|(report, _)| report.member.as_ref().is_some_and(|reporter| reporter.id == member.id))
+                .map(|(report, age_ms)| (report, age + Duration::from_millis(age_ms))),
+        };
+        let role = match membership.configs.iter().any(|voters| voters.ids.contains(&member.id)) {
+            true if leader.as_ref().is_some_and(|leader| leader.peer.id == member.id) => Role::Leader,
+            true => Role::Follower,
+            false => Role::Learner,
+        };
+        member_status(replica, member, role, heard)
+    };
+    let mut members: Vec<_> = membership.members.iter().map(describe).collect();
+    members.sort_by_key(|member| (member.seat, member.role));
+    members
+}
+
+fn member_status(
+    replica: &Replica,
+    member: &wire::Member,
+    role: Role,
+    heard: Option<(Report, Duration)>,
+) -> MemberStatus {
+    let (report, silent_for) = heard.unzip();
+    let report = report.unwrap_or_default();
+    let vitals = report.vitals.unwrap_or_default();
+    let is_up = silent_for.is_some_and(|silence| silence < replica.timing.silence());
+    let lease = replica.shared.state.lock().leases().map(|(_, lease)| *lease).find(|lease| lease.seat == member.seat);
+    MemberStatus {
+        seat: member.seat,
+        address: member.address.clone(),
+        role,
+        is_up,
+        is_caught_up: is_up && report.caught_up,
+        applied: report.applied,
+        silent_for,
+        version: vitals.version,
+        uptime: Duration::from_millis(vitals.uptime_ms),
+        listeners: vitals.listeners.into_iter().map(|listener| (listener.protocol, listener.address)).collect(),
+        resources: Resources {
+            memory_bytes: vitals.memory_bytes,
+            memory_limit_bytes: vitals.memory_limit_bytes,
+            disk_free_bytes: vitals.disk_free_bytes,
+            disk_free_limit_bytes: vitals.disk_free_limit_bytes,
+        },
+        alarms: lease.map(|lease| lease.alarms).unwrap_or_default(),
+    }
+}
+
+pub(crate) fn vitals(shared: &Shared) -> Vitals {
+    let resources = shared.config.host.resources(&shared.config.data_dir);
+    let listeners = shared.config.listeners.iter().cloned();
+    Vitals {
+        version: env!("CARGO_PKG_VERSION").into(),
+        uptime_ms: millis(shared.started.elapsed()),
+        listeners: listeners.map(|(protocol, address)| wire::vitals::Listener { protocol, address }).collect(),
+        memory_bytes: resources.memory_bytes,
+        memory_limit_bytes: resources.memory_limit_bytes,
+        disk_free_bytes: resources.disk_free_bytes,
+        disk_free_limit_bytes: resources.disk_free_limit_bytes,
+    }
+}

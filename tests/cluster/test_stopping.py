@@ -1,0 +1,50 @@
+"""SIGTERM."""
+
+import pytest
+from pika.exceptions import ConnectionClosedByBroker
+
+from support import Inbox, eventually, publish, ready, texts
+from traffic import Publisher
+
+
+def test_a_stopping_leader_hands_over_closes_its_clients_and_returns_what_they_held(cluster, channel_on):
+    leader, near, _ = cluster.roles()
+    channel = channel_on(near)
+    channel.queue_declare("work", durable=True)
+    publish(channel, "work", "a", "b")
+    inbox = Inbox(channel_on(leader), "work")
+    inbox.take(2)
+
+    assert leader.stop() == 0
+
+    assert ready(channel, "work") == 2
+    with pytest.raises(ConnectionClosedByBroker, match=r"320.*shutting down"):
+        inbox.one()
+    assert any(f"node {node.id} leads" in leader.log().partition("stopping")[2] for node in cluster.live())
+
+
+def test_a_rolling_restart_loses_nothing(cluster, channel_on, background):
+    sent = {}
+    for position, node in enumerate(cluster):
+        other, queue = cluster[position - 1], f"during-{node.id}"
+        channel_on(other).queue_declare(queue, durable=True)
+        publisher = background(Publisher(other, queue, priority_of=lambda _: None))
+        publisher.advance()
+        assert node.stop() == 0
+        publisher.advance()
+        node.start()
+        sent[queue] = publisher.finish()
+
+    for queue, count in sent.items():
+        assert texts(Inbox(channel_on(cluster[0]), queue).exactly(count)) == [str(number) for number in range(count)]
+
+
+def test_a_node_stops_although_it_has_no_majority_or_no_cluster_yet(cluster, new_cluster):
+    leader, near, far = cluster.roles()
+    near.freeze()
+    far.kill()
+    assert leader.stop() == 0
+
+    waiting = new_cluster()[0].start(wait=False)
+    eventually(lambda: waiting.request("/healthz")[0], 200)
+    assert waiting.stop() == 0
