@@ -1,5 +1,6 @@
 //! The `warren` program.
 
+mod clients;
 mod listen;
 mod logging;
 mod serve;

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use warren_cluster::{Config, Grpc, Keys, Node, Timing, serve_peers};
+use warren_tls::{Listener, Tls};
 
 use crate::settings::{ClusterSettings, Settings, hostname};
 use crate::{listen, logging};
@@ -47,23 +47,29 @@ fn raise_file_limit() {
 async fn serve(settings: Settings) -> anyhow::Result<()> {
     let keys = keys(&settings.cluster)?;
     let mut config = config(&settings, keys.clone())?;
-    let mut bind = |protocol: &str, flag: &str, addresses: &[String]| -> anyhow::Result<Vec<TcpListener>> {
-        let listeners = listen::bind(flag, addresses)?;
-        for listener in &listeners {
-            config.listeners.push((protocol.into(), listener.local_addr()?.to_string()));
+    let amqp_options = settings.clients.amqp_options()?;
+    let (amqp_tls, http_tls) = settings.tls.load()?.unzip();
+    let mut bind = |protocol: &str, flag: &str, addresses: &[String], tls: Option<Tls>| {
+        let mut listeners = Vec::new();
+        for socket in listen::bind(flag, addresses)? {
+            config.listeners.push((protocol.into(), socket.local_addr()?.to_string()));
+            listeners.push(Listener { socket, tls: tls.clone() });
         }
-        Ok(listeners)
+        anyhow::Ok(listeners)
     };
-    let _amqp_listeners = bind("amqp", "--amqp-listen", &settings.amqp_listen)?;
-    let _http_listeners = bind("http", "--http-listen", &settings.http_listen)?;
-    let cluster_listeners = bind("clustering", "--cluster-listen", settings.cluster.cluster_listen.as_slice())?;
+    let mut amqp_listeners = bind("amqp", "--amqp-listen", &settings.amqp_listen, None)?;
+    amqp_listeners.extend(bind("amqp/ssl", "--amqps-listen", &settings.tls.amqps_listen, amqp_tls)?);
+    let mut http_listeners = bind("http", "--http-listen", &settings.http_listen, None)?;
+    http_listeners.extend(bind("https", "--https-listen", &settings.tls.https_listen, http_tls)?);
+    let cluster_listeners = bind("clustering", "--cluster-listen", settings.cluster.cluster_listen.as_slice(), None)?;
     announce(&config);
 
     let node = Node::new(config);
     let mut servers = JoinSet::new();
     servers.spawn(stop_on_signal(node.clone())?);
+    servers.spawn(warren_amqp::serve(amqp_listeners, node.clone(), amqp_options));
     for (listener, keys) in cluster_listeners.into_iter().zip(keys.iter().cycle()) {
-        servers.spawn(serve_peers(listener, keys.clone(), node.clone()));
+        servers.spawn(serve_peers(listener.socket, keys.clone(), node.clone()));
     }
 
     node.run().await?;

@@ -8,6 +8,8 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 use tracing::level_filters::LevelFilter;
 
+use crate::clients::{ClientSettings, TlsSettings};
+
 #[derive(Args)]
 pub struct Settings {
     /// A TOML file of settings, named like these flags; flags and variables override it
@@ -48,6 +50,12 @@ pub struct Settings {
     /// error, warn, info or debug; debug includes what Raft does
     #[arg(long, env = "WARREN_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
+
+    #[command(flatten, next_help_heading = "Clients")]
+    pub clients: ClientSettings,
+
+    #[command(flatten, next_help_heading = "TLS")]
+    pub tls: TlsSettings,
 
     #[command(flatten, next_help_heading = "Cluster")]
     pub cluster: ClusterSettings,
@@ -107,6 +115,16 @@ pub fn address(text: &str) -> Result<String, String> {
         Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.to_owned()),
         _ => Err(format!("{text:?} is not HOST:PORT, like 0.0.0.0:5672, [::1]:5672 or broker.example:5672")),
     }
+}
+
+/// Bytes, with or without a unit: `MB` counts in thousands and `MiB` in 1,024s.
+pub fn size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+    let scale = |base: u64, units: [&str; 5]| Some(base.pow(units.iter().position(|u| *u == unit.trim())? as u32));
+    let scale = scale(1000, ["b", "kb", "mb", "gb", "tb"]).or(scale(1024, ["", "kib", "mib", "gib", "tib"]));
+    let bytes = scale.and_then(|scale| number.parse::<u64>().ok()?.checked_mul(scale));
+    bytes.ok_or_else(|| format!("{text:?} is not a size, like 65536, 500MB or 2GiB"))
 }
 
 fn node_id(text: &str) -> Result<u64, String> {

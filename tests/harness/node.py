@@ -62,6 +62,10 @@ class Node:
         """The HOST:PORT of every TCP socket that it listens on."""
         return listening_addresses(self.pid)
 
+    def memory_bytes(self, kind: str = "VmRSS") -> int:
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{kind}:"))
+
     def start(self, wait: bool = True) -> Self:
         assert not self.running, f"{self} is already running"
         listen = ["--amqp-listen", str(self.amqp), "--http-listen", str(self.http)]

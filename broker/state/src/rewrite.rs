@@ -78,7 +78,7 @@ fn with_death(message: &Message, properties: &Properties, death: &Death, now: Ti
             fields.into_iter().chain(expiration).collect()
         }
     };
-    let others = history.filter(|earlier| !is_repeat(earlier));
+    let others: Vec<_> = history.filter(|earlier| !is_repeat(earlier)).collect();
     headers.push("x-death", &std::iter::once(latest.view()).chain(others).map(Value::Table).collect::<Array>());
     for (name, value) in [("reason", reason), ("queue", queue), ("exchange", Value::String(message.exchange))] {
         if !died {

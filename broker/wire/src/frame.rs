@@ -158,10 +158,21 @@ pub trait PutFrames: BufMut + AsMut<[u8]> + Sized {
     #[inline]
     fn put_body(&mut self, channel: u16, frame_max: u32, body: &[u8]) {
         for part in body.chunks(frame_max as usize - FRAME_OVERHEAD_BYTES) {
-            self.put_slice(&head(FrameKind::Body, channel, part.len()));
+            self.put_body_head(channel, part.len());
             self.put_slice(part);
-            self.put_u8(FRAME_END);
+            self.put_frame_end();
         }
+    }
+
+    /// With [`Self::put_frame_end`], frames part of a body that is sent from elsewhere.
+    #[inline]
+    fn put_body_head(&mut self, channel: u16, payload_bytes: usize) {
+        self.put_slice(&head(FrameKind::Body, channel, payload_bytes));
+    }
+
+    #[inline]
+    fn put_frame_end(&mut self) {
+        self.put_u8(FRAME_END);
     }
 
     fn put_heartbeat(&mut self) {
