@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use tokio::sync::watch;
@@ -31,6 +32,8 @@ pub struct Options {
     pub spare_segments: usize,
     /// For simulations: starts no threads, and leaves appends unsynced until [`Store::step`] or a call that waits.
     pub stepped: bool,
+    /// Is told how long each sync of the log took.
+    pub observe_sync: Arc<dyn Fn(Duration) + Send + Sync>,
 }
 
 impl Default for Options {
@@ -41,6 +44,7 @@ impl Default for Options {
             cache_bytes: 16 << 20,
             spare_segments: 4,
             stepped: false,
+            observe_sync: Arc::new(drop),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::io::IoSlice;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::catalog::Manifest;
 use crate::directory::Kind;
@@ -95,7 +96,9 @@ impl Writer {
             return Ok(());
         }
         self.write_frames()?;
+        let began = Instant::now();
         self.active.file.sync()?;
+        (shared.options.observe_sync)(began.elapsed());
         self.publish(shared, committed);
         // Before anybody is told, so that after a kill the witness covers all that was acknowledged.
         Self::witness(shared).write(&self.witness)

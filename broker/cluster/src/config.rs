@@ -24,9 +24,25 @@ pub struct Config {
     /// Protocols and addresses, to show to operators.
     pub listeners: Vec<(String, String)>,
     pub timing: Timing,
+    pub limits: Limits,
     pub store: raft_store::Options,
     pub host: Arc<dyn Host>,
     pub transport: Arc<dyn Transport>,
+}
+
+/// When alarms are raised.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// `None` for a limit that suits the size of the disk, and zero for none.
+    pub disk_free_bytes: Option<u64>,
+    pub memory: MemoryLimit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum MemoryLimit {
+    Bytes(u64),
+    /// Of the machine's memory, or the container's.
+    Percent(u8),
 }
 
 impl Config {
@@ -41,6 +57,7 @@ impl Config {
             bootstrap: Self::first_user("guest", "guest"),
             listeners: Vec::new(),
             timing: Timing::default(),
+            limits: Limits { disk_free_bytes: None, memory: MemoryLimit::Percent(60) },
             store: raft_store::Options::default(),
             host: Arc::new(RealHost),
             transport: Arc::new(Grpc::new(None)),

@@ -81,6 +81,14 @@ impl Replica {
         }))
     }
 
+    /// The seat that asks has stopped taking part, so a majority that confirms this leader now is one without it.
+    pub async fn can_spare(&self, seat: u64) -> Result<(), PeerError> {
+        if seat == self.shared.config.seat {
+            return Err(PeerError::Denied(format!("another node runs as node {seat}")));
+        }
+        self.read_index().await.map(drop)
+    }
+
     pub async fn remove_seat(&self, seat: u64) -> Result<(), PeerError> {
         let _alone = self.reconfiguring.lock().await;
         // A new leader has yet to hear who is up.

@@ -36,11 +36,13 @@ mod timing;
 mod types;
 
 pub use bodies::{Bodies, BodyError};
-pub use config::Config;
-pub use host::{Host, RealHost, Resources};
+pub use config::{Config, Limits, MemoryLimit};
+pub use host::{Capacity, Host, RealHost, Resources};
 pub use net::{Grpc, Keys, Lane, PeerError, Replies, Requests, Transport, serve_peers};
 pub use node::{Node, RemoveError, Unavailable};
 pub use raft_store::Usage;
 pub use session::Session;
 pub use status::{MemberStatus, Role, Status};
+pub use storage::backup::restore;
+pub use storage::salvage::{Salvaged, salvage};
 pub use timing::Timing;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use openraft::async_runtime::WatchReceiver;
@@ -11,7 +12,8 @@ use tokio::task::JoinSet;
 use crate::founding::identify;
 use crate::node::{Phase, Shared};
 use crate::replica::Replica;
-use crate::{Unavailable, attendance, failover, leading, serving, storage};
+use crate::storage::{alarms, repair, upkeep};
+use crate::{Unavailable, attendance, failover, leading, serving};
 
 /// How a life ended, other than by an error that nothing can mend.
 pub(crate) enum Ending {
@@ -27,10 +29,16 @@ pub(crate) async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
     loop {
         match live(shared, contacts).await? {
             Ending::Stopped => return Ok(()),
+            Ending::StoreFailed(raft_store::Error::Damage(damage)) => {
+                match shared.stopping.run_until_cancelled(repair::repair(&shared.config, damage)).await {
+                    Some(members) => contacts = members?,
+                    None => return Ok(()),
+                }
+            }
             Ending::StoreFailed(error) => return Err(error.into()),
             Ending::Superseded(members) => {
                 let config = shared.config.clone();
-                let aside = shared.config.blocking(move || storage::set_aside(&config, "removed")).await?;
+                let aside = shared.config.blocking(move || repair::set_aside(&config, "removed")).await?;
                 let aside = aside.display();
                 tracing::warn!("this node was removed from the cluster, and joins anew; {aside} can be deleted");
                 contacts = members;
@@ -41,8 +49,10 @@ pub(crate) async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
 
 /// The store is closed when this returns. An empty node that is given `contacts` joins them, and never founds.
 async fn live(shared: &Arc<Shared>, contacts: BTreeSet<String>) -> anyhow::Result<Ending> {
-    let config = shared.config.clone();
-    let store = match shared.config.blocking(move || Store::open(&config.data_dir, config.store.clone())).await {
+    let (config, syncs) = (shared.config.clone(), shared.metrics.sync_seconds.clone());
+    let observe_sync = Arc::new(move |took: Duration| syncs.observe(took.as_secs_f64()));
+    let options = raft_store::Options { observe_sync, ..config.store.clone() };
+    let store = match shared.config.blocking(move || Store::open(&config.data_dir, options)).await {
         Ok(store) => store,
         Err(error) => return Ok(Ending::StoreFailed(error)),
     };
@@ -77,6 +87,10 @@ async fn take_part(shared: &Arc<Shared>, store: &Store, contacts: BTreeSet<Strin
     tasks.spawn(serving::run(replica.clone()));
     tasks.spawn(failover::run(replica.clone()));
     tasks.spawn(leading::run(replica.clone()));
+    tasks.spawn(alarms::run(replica.clone()));
+    tasks.spawn(upkeep::run(replica.clone()));
+    tasks.spawn(upkeep::scrub(replica.clone()));
+    tasks.spawn(repair::remember_peers(replica.clone()));
     tokio::select! {
         biased;
         Some(ending) = tasks.join_next() => ending.context("a task of the node failed"),

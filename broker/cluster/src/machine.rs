@@ -31,6 +31,8 @@ pub(crate) struct Mirror {
     pub deadline: watch::Sender<Time>,
     /// Signalled while there are messages to reroute.
     pub parked: Notify,
+    /// The latest snapshot and its state, until upkeep takes them to free what is dead.
+    pub snapshot_taken: Mutex<Option<(raft_store::Snapshot, State)>>,
     tenure: Mutex<Option<Arc<Tenure>>>,
 }
 
@@ -183,7 +185,8 @@ impl RaftStateMachine<TypeConfig> for Machine {
 
     async fn get_snapshot_builder(&mut self) -> Frozen {
         let state = self.shared.state.lock().clone();
-        Frozen { shared: self.shared.clone(), store: self.store.clone(), meta: self.meta.clone(), state }
+        let (shared, store, mirror) = (self.shared.clone(), self.store.clone(), self.mirror.clone());
+        Frozen { shared, store, mirror, meta: self.meta.clone(), state }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, snapshot: raft_store::Snapshot) -> io::Result<()> {
@@ -206,6 +209,7 @@ impl RaftStateMachine<TypeConfig> for Machine {
 pub(crate) struct Frozen {
     shared: Arc<Shared>,
     store: Store,
+    mirror: Arc<Mirror>,
     meta: SnapshotMeta,
     state: State,
 }
@@ -215,7 +219,9 @@ impl RaftSnapshotBuilder<TypeConfig> for Frozen {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let (store, meta, state) = (self.store.clone(), self.meta.clone(), self.state.clone());
-        self.shared.config.blocking(move || snapshots::save(&store, &meta, &state)).await.map(for_raft)
+        let snapshot = self.shared.config.blocking(move || snapshots::save(&store, &meta, &state)).await?;
+        *self.mirror.snapshot_taken.lock() = Some((snapshot.clone(), self.state.clone()));
+        Ok(for_raft(snapshot))
     }
 }
 

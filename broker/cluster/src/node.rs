@@ -8,14 +8,14 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use warren_proto::request::Kind;
-use warren_state::{Admin, Alarms, Commands, Event, State};
+use warren_state::{Admin, Alarms, Commands, Event, State, Time};
 use warren_wire::AmqpError;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Reading};
 use crate::founding::Search;
 use crate::metrics::Metrics;
 use crate::replica::Replica;
-use crate::{Bodies, Config, PeerError, Session, Status, life, status};
+use crate::{Bodies, Config, PeerError, Resources, Session, Status, life, status};
 
 /// Why a node cannot serve clients. The text is what they are told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,6 +84,7 @@ pub(crate) struct Shared {
     pub alarms: watch::Sender<Alarms>,
     /// What this node's disk and memory call for. It is put into the log under each of the node's leases.
     pub own_alarms: watch::Sender<Alarms>,
+    pub resources: Mutex<Resources>,
     pub stopping: CancellationToken,
     pub metrics: Metrics,
 }
@@ -117,6 +118,7 @@ impl Node {
             readiness: watch::Sender::new(Err(Unavailable::Starting)),
             alarms: watch::Sender::default(),
             own_alarms: watch::Sender::default(),
+            resources: Mutex::default(),
             stopping: CancellationToken::new(),
             metrics: Metrics::default(),
         };
@@ -187,6 +189,13 @@ impl Node {
         }
     }
 
+    /// The log's clock, which runs on while nothing is written.
+    pub fn now(&self) -> Time {
+        let reading = self.shared.clock.lock().reading(Instant::now(), self.shared.config.host.wall_ms());
+        let (Reading::Running(ms) | Reading::Wall(ms)) = reading;
+        Time(ms)
+    }
+
     pub fn bodies(&self) -> Result<Bodies, Unavailable> {
         Ok(self.replica()?.bodies.clone())
     }
@@ -211,7 +220,7 @@ impl Node {
         }
     }
 
-    pub fn register_metrics(&self, registry: &mut Registry) {
+    pub fn register_histograms(&self, registry: &mut Registry) {
         self.shared.metrics.register(registry);
     }
 

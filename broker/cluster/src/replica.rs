@@ -26,6 +26,7 @@ use crate::net::peer::{Dialer, Peer};
 use crate::net::raft::Network;
 use crate::node::Shared;
 use crate::roster::Roster;
+use crate::storage::transfer::Transfers;
 use crate::types::{Raft, RaftMetrics, StoredMembership, Vote};
 use crate::{Bodies, PeerError, Timing, Unavailable};
 
@@ -38,6 +39,7 @@ pub(crate) struct Replica {
     pub bodies: Bodies,
     pub mirror: Arc<Mirror>,
     pub dialer: Dialer,
+    pub transfers: Arc<Transfers>,
     /// Where the cluster was found when this node joined it.
     pub contacts: BTreeSet<String>,
     /// Whether the node may serve clients, by the leader's answers to its reports.
@@ -68,7 +70,13 @@ impl Replica {
         let parts = (shared.clone(), store.clone(), mirror.clone());
         let machine = config.blocking(move || Machine::recover(parts.0, parts.1, parts.2)).await?;
         let dialer = Dialer { config: config.clone(), cluster: identity.cluster };
-        let network = Network { dialer: dialer.clone(), shared: shared.clone() };
+        let transfers = Arc::new(Transfers::default());
+        let network = Network {
+            dialer: dialer.clone(),
+            shared: shared.clone(),
+            store: store.clone(),
+            transfers: transfers.clone(),
+        };
         let raft = Raft::new(identity.id, Arc::new(config.timing.raft()?), network, store.clone(), machine).await?;
         if !identity.founders.is_empty() && !raft.is_initialized().await? {
             raft.initialize(identity.founders).await?;
@@ -91,6 +99,7 @@ impl Replica {
             store,
             mirror,
             dialer,
+            transfers,
         }))
     }
 

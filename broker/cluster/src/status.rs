@@ -22,7 +22,13 @@ pub struct Status {
     /// The seat of a leader that a majority follows.
     pub leader: Option<u64>,
     pub term: u64,
+    /// New leaders that this node has seen.
+    pub leader_changes: u64,
+    pub last_written: u64,
     pub committed: u64,
+    pub snapshot_index: u64,
+    /// How long this node's last batch took from proposal to apply.
+    pub last_commit: Duration,
     pub applied: u64,
     pub machine_version: u32,
     pub usage: Usage,
@@ -40,6 +46,7 @@ pub enum Role {
 #[derive(Clone, Debug)]
 pub struct MemberStatus {
     pub seat: u64,
+    pub is_this_node: bool,
     pub address: String,
     pub role: Role,
     pub is_up: bool,
@@ -56,6 +63,15 @@ pub struct MemberStatus {
 }
 
 impl Status {
+    /// In entries. Reports are a moment old, so one that has caught up counts as level.
+    pub fn lag_of(&self, member: &MemberStatus) -> u64 {
+        if member.is_caught_up {
+            0
+        } else {
+            self.members.iter().map(|it| it.applied).max().unwrap_or(0) - member.applied
+        }
+    }
+
     /// How many more voters may fail before the cluster stops.
     pub fn failures_tolerated(&self) -> usize {
         let voters = || self.members.iter().filter(|member| member.role != Role::Learner);
@@ -70,15 +86,22 @@ pub(crate) fn gather(shared: &Shared) -> Status {
         readiness: shared.readiness(),
         leader: None,
         term: 0,
+        leader_changes: shared.metrics.leader_changes.get(),
+        last_written: 0,
         committed: 0,
+        snapshot_index: 0,
+        last_commit: *shared.metrics.last_commit.lock(),
         applied: 0,
         machine_version: shared.state.lock().machine_version(),
         usage: Usage::default(),
         members: Vec::new(),
     };
     let Some(replica) = shared.phase.borrow().replica() else { return status };
-    (status.term, status.committed) =
-        replica.inspect(|raft| (raft.current_term, raft.local_committed.map_or(0, |committed| committed.index)));
+    replica.inspect(|raft| {
+        (status.term, status.last_written) = (raft.current_term, raft.last_log_index.unwrap_or(0));
+        [status.committed, status.snapshot_index] =
+            [raft.local_committed, raft.snapshot].map(|it| it.map_or(0, |it| it.index));
+    });
     status.cluster_id = replica.dialer.cluster;
     status.applied = *replica.mirror.applied.borrow();
     status.usage = replica.store.usage();
@@ -87,7 +110,7 @@ pub(crate) fn gather(shared: &Shared) -> Status {
     status
 }
 
-fn members(replica: &Replica) -> Vec<MemberStatus> {
+pub(crate) fn members(replica: &Replica) -> Vec<MemberStatus> {
     let (view, age) = replica.view.lock().clone().map(|(view, at)| (view, at.elapsed())).unwrap_or_default();
     // A node outside the membership has no log that would tell it so.
     let is_outside = |membership: &wire::Membership| membership.members.iter().all(|member| member.id != replica.id);
@@ -128,6 +151,7 @@ fn member_status(
     let lease = replica.shared.state.lock().leases().map(|(_, lease)| *lease).find(|lease| lease.seat == member.seat);
     MemberStatus {
         seat: member.seat,
+        is_this_node: member.id == replica.id,
         address: member.address.clone(),
         role,
         is_up,
@@ -148,7 +172,7 @@ fn member_status(
 }
 
 pub(crate) fn vitals(shared: &Shared) -> Vitals {
-    let resources = shared.config.host.resources(&shared.config.data_dir);
+    let resources = *shared.resources.lock();
     let listeners = shared.config.listeners.iter().cloned();
     Vitals {
         version: env!("CARGO_PKG_VERSION").into(),

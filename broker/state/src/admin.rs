@@ -22,17 +22,48 @@ pub struct Admin(pub Vec<Change>);
 /// Where a value is optional, `None` deletes. Deleting what is not there is refused with 404.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
-    Vhost { name: Name, info: Option<VhostInfo> },
+    Vhost {
+        name: Name,
+        info: Option<VhostInfo>,
+    },
     /// An absent password or tags are left as they are. A new user without a password cannot log in with one.
-    PutUser { name: Name, password: Option<Password>, tags: Option<Vec<Name>> },
+    PutUser {
+        name: Name,
+        password: Option<Password>,
+        tags: Option<Vec<Name>>,
+    },
     DeleteUser(Name),
-    Permission { vhost: Name, user: Name, permission: Option<Permission> },
-    TopicPermission { vhost: Name, user: Name, exchange: Name, permission: Option<TopicPermission> },
-    Limit { vhost: Name, limit: Limit, value: Option<u64> },
-    Policy { vhost: Name, kind: PolicyKind, name: Name, policy: Option<Policy> },
+    Permission {
+        vhost: Name,
+        user: Name,
+        permission: Option<Permission>,
+    },
+    TopicPermission {
+        vhost: Name,
+        user: Name,
+        exchange: Name,
+        permission: Option<TopicPermission>,
+    },
+    Limit {
+        vhost: Name,
+        limit: Limit,
+        value: Option<u64>,
+    },
+    Policy {
+        vhost: Name,
+        kind: PolicyKind,
+        name: Name,
+        policy: Option<Policy>,
+    },
     /// With no check of permissions, as when importing definitions.
-    Topology { vhost: Name, change: Topology },
-    CloseConnection { id: ConnectionId, reason: String },
+    Topology {
+        vhost: Name,
+        change: Topology,
+    },
+    CloseConnection {
+        id: ConnectionId,
+        reason: String,
+    },
     ClusterName(Name),
 }
 
@@ -68,6 +99,13 @@ pub(crate) fn check_name(kind: &str, name: &str) -> Result<(), AmqpError> {
 }
 
 impl State {
+    /// Finds out whether an empty state would take the change.
+    pub fn rehearse(change: Admin) -> Result<(), AmqpError> {
+        let mut outcome = Ok(());
+        Self::default().offline(|state, step| outcome = state.administer(step, change).map(drop));
+        outcome
+    }
+
     /// Whether anything was created or deleted.
     pub(crate) fn administer(&mut self, step: &mut Step, Admin(changes): Admin) -> Result<bool, AmqpError> {
         let (before, told) = (self.clone(), step.effects.list.len());

@@ -7,7 +7,9 @@ use serde::Serialize;
 use warren_wire::{PutAmqp, Reader};
 
 use crate::message::{Message, MessageRef};
-use crate::{Admin, ChannelId, ConnectionId, ConnectionRequest, Outcome, PublishOptions, Request, System, Tags, Ticket};
+use crate::{
+    Admin, ChannelId, ConnectionId, ConnectionRequest, Outcome, PublishOptions, Request, System, Tags, Ticket, Topology,
+};
 
 /// Names the connection and channel that the next records are from.
 const FROM: u8 = 0;
@@ -19,6 +21,8 @@ const CONNECTION: u8 = 5;
 const ADMIN: u8 = 6;
 const SYSTEM: u8 = 7;
 const ROUTE: u8 = 8;
+/// Stands in for a record that a salvage leaves out.
+const VOID: u8 = u8::MAX;
 
 const OUTCOMES: [Outcome; 5] = [
     Outcome::Ack,
@@ -218,6 +222,48 @@ pub(crate) enum ChannelRecord<'a> {
     Settle(Tags, Outcome),
     Request(Box<Request>),
     Commit(Records<'a>),
+}
+
+impl ChannelRecord<'_> {
+    /// Whether it can take no message away. Of an entry that is not intact, only a message's checksum is trusted.
+    pub fn only_adds(&self, is_intact: bool) -> bool {
+        match self {
+            Self::Publish(_, carried) => Message::is_intact(carried.stored),
+            Self::Settle(..) => false,
+            Self::Commit(_) => is_intact,
+            Self::Request(request) => match &**request {
+                Request::Topology(Topology::DeleteQueue { .. } | Topology::DeleteExchange { .. }) => false,
+                Request::Topology(_) | Request::Open | Request::Close | Request::TxSelect => is_intact,
+                _ => false,
+            },
+        }
+    }
+}
+
+/// A copy in which the unwanted records are void, so that the others keep their offsets.
+pub(crate) fn retain(commands: &[u8], is_wanted: impl Fn(&Record) -> bool) -> Vec<u8> {
+    let (mut copy, mut records, mut start) = (commands.to_vec(), Records::new(commands), 0);
+    while let Some(record) = records.read() {
+        if !record.is_some_and(|record| is_wanted(&record)) {
+            copy[start] = VOID;
+        }
+        start = commands.len() - records.reader.rest().len();
+    }
+    copy
+}
+
+pub(crate) fn intact_publishes(commands: &[u8]) -> Vec<Carried<'_>> {
+    let (mut found, mut pending) = (Vec::new(), vec![Records::new(commands)]);
+    while let Some(records) = pending.pop() {
+        for record in records {
+            match record {
+                Record::OnChannel(ChannelRecord::Publish(_, it)) if Message::is_intact(it.stored) => found.push(it),
+                Record::OnChannel(ChannelRecord::Commit(publishes)) => pending.push(publishes),
+                _ => {}
+            }
+        }
+    }
+    found
 }
 
 /// Reads records. It skips one that it cannot read, as every replica will.

@@ -14,10 +14,17 @@ pub enum System {
     /// Moves time on, so that what is due happens.
     Tick,
     /// Starts a lease named by this entry's index and ends the seat's earlier one, unless that has the same nonce.
-    RegisterLease { seat: u64, nonce: u64, machine_version: u32 },
+    RegisterLease {
+        seat: u64,
+        nonce: u64,
+        machine_version: u32,
+    },
     EndLease(LeaseId),
     /// Alarms last no longer than the lease of the node that raised them.
-    SetAlarms { lease: LeaseId, alarms: Alarms },
+    SetAlarms {
+        lease: LeaseId,
+        alarms: Alarms,
+    },
     RaiseMachineVersion(u32),
     /// Gives a new cluster its first virtual host and user. Only the first that succeeds counts.
     Bootstrap(Admin),
@@ -28,7 +35,9 @@ pub enum System {
 pub enum ConnectionRequest {
     Open(Box<Login>),
     /// `blameless` when the node is stopping: the unacked messages then count toward no delivery limit.
-    Close { blameless: bool },
+    Close {
+        blameless: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,18 +92,32 @@ pub enum Request {
     Sync,
     /// No reply. Deliveries up to `tag` are on the socket, which settles the no-ack ones. `window_bytes` sums
     /// [`MessageRef::window_bytes`] over those since the last report.
-    Written { tag: u64, window_bytes: u64 },
+    Written {
+        tag: u64,
+        window_bytes: u64,
+    },
     Topology(Topology),
     /// A passive declare.
     InspectQueue(Name),
     InspectExchange(Name),
     PurgeQueue(Name),
-    Qos { prefetch: u16, whole_channel: bool },
+    Qos {
+        prefetch: u16,
+        whole_channel: bool,
+    },
     Consume(Consume),
     /// Consumes what is published to `address`, which the connection made up under [`crate::REPLY_TO`].
-    ConsumeReplies { address: Name, tag: Name },
-    Cancel { tag: Name },
-    Get { queue: Name, no_ack: bool },
+    ConsumeReplies {
+        address: Name,
+        tag: Name,
+    },
+    Cancel {
+        tag: Name,
+    },
+    Get {
+        queue: Name,
+        no_ack: bool,
+    },
     Recover,
     /// Only shown to operators: each publish says itself whether it wants a confirm.
     ConfirmSelect,
@@ -102,9 +125,16 @@ pub enum Request {
     TxSelect,
     TxRollback,
     /// No reply. Fails as a publish would, so that a transaction's mistake shows before its commit.
-    CheckPublish { exchange: Name, routing_key: Vec<u8> },
+    CheckPublish {
+        exchange: Name,
+        routing_key: Vec<u8>,
+    },
     /// Takes the chosen messages, if they are still ready, out of a queue.
-    Take { queue: Name, messages: Vec<MessageRef>, fate: Fate },
+    Take {
+        queue: Name,
+        messages: Vec<MessageRef>,
+        fate: Fate,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -64,6 +64,13 @@ pub struct Counters {
     pub dropped: ByReason,
 }
 
+impl Counters {
+    /// Deliveries and gets of every kind.
+    pub fn handed_out(&self) -> u64 {
+        self.delivered + self.delivered_no_ack + self.got + self.got_no_ack
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Churn {
     pub opened: u64,

@@ -18,7 +18,10 @@ pub struct Effect {
 pub enum Event {
     Deliver(ConsumerId, Delivery),
     /// Settles the channel's next `count` publishes.
-    Confirm { count: u32, accepted: bool },
+    Confirm {
+        count: u32,
+        accepted: bool,
+    },
     /// An unroutable mandatory message in its stored form, ahead of its confirm.
     Return(Bytes),
     Reply(Reply),
@@ -36,11 +39,19 @@ pub enum Reply {
     Done,
     /// A declare, bind or delete added or removed something.
     Changed,
-    Queue { name: Name, messages: u32, consumers: u32, created: bool },
+    Queue {
+        name: Name,
+        messages: u32,
+        consumers: u32,
+        created: bool,
+    },
     /// So many messages were purged, deleted with their queue or taken.
     Removed(u32),
     Consuming(ConsumerId),
-    Got { delivery: Delivery, remaining: u32 },
+    Got {
+        delivery: Delivery,
+        remaining: u32,
+    },
     Empty,
 }
 

@@ -19,6 +19,7 @@ mod policy;
 mod queue;
 mod rewrite;
 pub mod routing;
+mod salvage;
 pub mod sorted;
 mod step;
 mod timeline;
@@ -37,7 +38,9 @@ pub use message::{ENTRY_BYTES_MAX, Marks, Message, MessageRef};
 pub use pattern::Pattern;
 pub use policy::{AppliedPolicy, ApplyTo, Policy, PolicyKind};
 pub use queue::{Consumer, Overflow, Queue, QueueKind, Queued, Settings};
-pub use user::{Hashing, Password, User};
+pub use salvage::{SHELTER, Salvage};
+pub use user::{Denial, Hashing, Password, User};
 pub use vhost::{
-    Channel, Connection, Delayed, Exchange, Grant, Limit, Parked, Permission, REPLY_TO, Right, TopicPermission, Vhost, VhostInfo, last_death_queue,
+    Channel, Connection, Delayed, Exchange, Grant, Limit, Parked, Permission, REPLY_TO, Right, TopicPermission, Vhost,
+    VhostInfo, last_death_queue,
 };

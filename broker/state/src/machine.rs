@@ -11,8 +11,8 @@ use crate::batch::{Record, Records};
 use crate::step::Step;
 use crate::timeline::Timeline;
 use crate::{
-    Alarms, ConnectionId, ENTRY_BYTES_MAX, Effects, Event, Lease, LeaseId, MessageRef, Name, Parked, System, Ticket,
-    Time, User, Verdict, Vhost,
+    Admin, Alarms, ConnectionId, ENTRY_BYTES_MAX, Effects, Event, Lease, LeaseId, MessageRef, Name, Parked, System,
+    Ticket, Time, User, Verdict, Vhost,
 };
 
 /// The newest rules that this program knows. A change to what `apply` does raises it, and asks
@@ -109,9 +109,20 @@ impl State {
                 self.leases.entry(lease).and_modify(|lease| lease.alarms = alarms);
             }
             System::RaiseMachineVersion(version) => self.raised_version = self.raised_version.max(version),
-            System::Bootstrap(_) if self.bootstrapped => {}
-            System::Bootstrap(change) => self.bootstrapped = self.administer(step, change).is_ok(),
+            System::Bootstrap(change) => self.bootstrap(step, change),
         }
+    }
+
+    pub(crate) fn bootstrap(&mut self, step: &mut Step, change: Admin) {
+        self.bootstrapped = self.bootstrapped || self.administer(step, change).is_ok();
+    }
+
+    /// Changes a state that belongs to no running cluster.
+    pub(crate) fn offline(&mut self, change: impl FnOnce(&mut Self, &mut Step)) {
+        let mut effects = Effects::default();
+        let mut step = Step::new(self.index, self.time, self.digest, self.last_ticket, &mut effects);
+        change(self, &mut step);
+        self.last_ticket = step.last_ticket;
     }
 
     fn run_timers(&mut self, step: &mut Step) {
@@ -176,6 +187,15 @@ impl State {
     /// When the message entered its queue: up to a second, plus 2% of its age, too early.
     pub fn time_of(&self, message: MessageRef) -> Time {
         self.timeline.time_of(message.index()).unwrap_or(self.time)
+    }
+
+    pub fn message_count(&self) -> u64 {
+        self.vhosts().map(Vhost::message_count).sum()
+    }
+
+    /// That of the message that was parked last.
+    pub fn last_ticket(&self) -> Ticket {
+        self.last_ticket
     }
 
     pub fn has_parked(&self) -> bool {

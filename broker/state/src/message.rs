@@ -181,6 +181,10 @@ impl<'a> Message<'a> {
         out[start - CHECKSUM_BYTES..start].copy_from_slice(&checksum.to_le_bytes());
     }
 
+    pub(crate) fn is_intact(stored: &[u8]) -> bool {
+        stored.split_first_chunk().is_some_and(|(sum, rest)| u32::from_le_bytes(*sum) == crc32fast::hash(rest))
+    }
+
     /// The properties, which the publisher's connection has checked.
     #[inline]
     pub fn parsed_properties(&self) -> Properties<'a> {

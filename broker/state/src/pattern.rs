@@ -31,6 +31,11 @@ impl Pattern {
         Ok(Self { source: source.into(), regex: regex.map(Arc::new) })
     }
 
+    /// Finds the text, in any case.
+    pub fn containing(text: &str) -> Result<Self, String> {
+        Self::new(&format!("(?i){}", fancy_regex::escape(text)))
+    }
+
     pub fn everything() -> Self {
         Self { source: ".*".into(), regex: None }
     }

@@ -60,7 +60,7 @@ impl Policy {
         argument_for(key.as_bytes()).is_some()
     }
 
-    pub(crate) fn check(&self) -> Result<(), AmqpError> {
+    pub fn check(&self) -> Result<(), AmqpError> {
         let refuse = |reason: String| ReplyCode::PreconditionFailed.because(reason);
         if self.definition.view().is_empty() {
             return Err(refuse("no policy provided".into()));
@@ -109,7 +109,9 @@ impl Policies {
 
     pub fn applied_to(&self, name: &str, queue: Option<QueueKind>) -> Option<Arc<AppliedPolicy>> {
         let winners = [PolicyKind::User, PolicyKind::Operator].map(|kind| {
-            self.of_kind(kind).filter(|(_, policy)| policy.matches(name, queue)).max_by_key(|(_, policy)| policy.priority)
+            self.of_kind(kind)
+                .filter(|(_, policy)| policy.matches(name, queue))
+                .max_by_key(|(_, policy)| policy.priority)
         });
         let [policy, operator_policy] = winners.map(|winner| winner.map(|(name, _)| name.clone()));
         policy.as_ref().or(operator_policy.as_ref())?;

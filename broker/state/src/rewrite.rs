@@ -28,7 +28,10 @@ impl Commands {
                 // A negative delay tells the consumer how long it was, and no exchange holds the message again.
                 let served = delay_ms(&properties).map_or(0, |ms| -ms.cast_signed());
                 let headers = headers.filtered(|name| name != DELAY).with(DELAY, served);
-                put(Message { properties: &Properties { headers: Some(headers.view()), ..properties }.to_vec(), ..message });
+                put(Message {
+                    properties: &Properties { headers: Some(headers.view()), ..properties }.to_vec(),
+                    ..message
+                });
             }
             Errand::Replay { .. } => {
                 let (exchange, routing_key) = last_address(headers).unwrap_or((message.exchange, message.routing_key));

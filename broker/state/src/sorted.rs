@@ -126,6 +126,10 @@ impl<T: Clone + Ord> Sorted<T> {
         item
     }
 
+    pub fn retain(&mut self, is_kept: impl Fn(&T) -> bool) {
+        std::mem::take(self).iter().filter(|item| is_kept(item)).for_each(|item| self.insert(item.clone()));
+    }
+
     /// The chunk, and the place in it, of the first item for which `is_before` is false.
     fn locate(&self, is_before: impl Fn(&T) -> bool) -> (usize, usize) {
         let chunk = self.chunks.partition_point(|items| items.back().is_some_and(&is_before));

@@ -7,9 +7,33 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use warren_wire::{AmqpError, Properties, ReplyCode};
 
-use crate::Name;
+use crate::{Name, State};
 
 const SALT_BYTES: usize = 4;
+/// The one user whose password everybody knows.
+const GUEST: &str = "guest";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denial {
+    #[error("unknown user or wrong password")]
+    Invalid,
+    #[error("user '{GUEST}' can only connect via localhost")]
+    RemoteGuest,
+}
+
+impl State {
+    /// `password` is `None` if the client's certificate names the user.
+    pub fn authenticate(&self, name: &str, password: Option<&[u8]>, admits_guest: bool) -> Result<&User, Denial> {
+        if name == GUEST && !admits_guest {
+            return Err(Denial::RemoteGuest);
+        }
+        let (user, nobodys) = (self.user(name), Password::default());
+        // An unknown user takes as long to refuse as a wrong password.
+        let stored = user.map_or(&nobodys, |user| &user.password);
+        let is_proven = password.is_none_or(|password| stored.matches(password));
+        user.filter(|_| is_proven).ok_or(Denial::Invalid)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct User {

@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use warren_proto::{Reply, Request};
 
-pub(crate) use self::convert::{member_to_wire, membership_to_wire, vote_to_wire};
+pub(crate) use self::convert::{member_to_wire, membership_to_wire, vote_from_wire, vote_to_wire};
 pub use self::grpc::{Grpc, serve_peers};
 pub use self::tls::Keys;
 

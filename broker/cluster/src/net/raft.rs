@@ -12,7 +12,7 @@ use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
     VoteResponse,
 };
-use raft_store::{Member, TypeConfig};
+use raft_store::{Member, Store, TypeConfig};
 use tokio::time::Instant;
 use warren_proto::request::Kind;
 use warren_proto::{Request, reply};
@@ -21,6 +21,7 @@ use super::peer::{Dialer, Peer};
 use super::{Lane, PeerError, convert};
 use crate::clock::Reading;
 use crate::node::Shared;
+use crate::storage::transfer::{self, Transfers};
 use crate::timing::Timing;
 use crate::types::{Snapshot, Vote};
 
@@ -30,11 +31,15 @@ type AppendResults<'a> = BoxStream<'a, Rpc<AppendResult<TypeConfig>>>;
 pub(crate) struct Network {
     pub dialer: Dialer,
     pub shared: Arc<Shared>,
+    pub store: Store,
+    pub transfers: Arc<Transfers>,
 }
 
 pub(crate) struct Link {
-    pub peer: Peer,
-    pub shared: Arc<Shared>,
+    peer: Peer,
+    shared: Arc<Shared>,
+    store: Store,
+    transfers: Arc<Transfers>,
     carries_heartbeats: bool,
 }
 
@@ -43,7 +48,8 @@ impl RaftNetworkFactory<TypeConfig> for Network {
 
     async fn new_client(&mut self, target: u64, member: &Member) -> Link {
         let peer = self.dialer.member(target, member.seat, &member.address);
-        Link { peer, shared: self.shared.clone(), carries_heartbeats: false }
+        let (shared, store, transfers) = (self.shared.clone(), self.store.clone(), self.transfers.clone());
+        Link { peer, shared, store, transfers, carries_heartbeats: false }
     }
 
     async fn new_heartbeat_client(&mut self, target: u64, member: &Member) -> Link {
@@ -113,12 +119,19 @@ impl NetSnapshot<TypeConfig> for Link {
 
     async fn full_snapshot(
         &mut self,
-        _: Vote,
-        _: Snapshot,
-        _: impl Future<Output = ReplicationClosed> + Send + 'static,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancelled: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<TypeConfig>, StreamingError<TypeConfig>> {
-        Err(Unreachable::new(&PeerError::Denied("the log is never purged, so no snapshot is sent".into())).into())
+        let (config, fingerprint) = (self.shared.config.clone(), snapshot.snapshot.fingerprint());
+        tokio::select! {
+            biased;
+            closed = cancelled => Err(closed.into()),
+            sent = transfer::send(config, &self.store, self.transfers.clone(), &self.peer, vote, fingerprint) => {
+                sent.map(SnapshotResponse::new).map_err(|error| Unreachable::new(&error).into())
+            }
+        }
     }
 }
 

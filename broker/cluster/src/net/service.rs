@@ -17,6 +17,7 @@ use crate::Node;
 use crate::clock::Reading;
 use crate::node::Phase;
 use crate::replica::Replica;
+use crate::storage::transfer;
 
 /// How much a follower takes from the network ahead of its disk.
 const UNSYNCED_BYTES_MAX: usize = 16 << 20;
@@ -41,6 +42,9 @@ impl Node {
         let replies = match kind {
             Kind::Append(_) => appends(&replica, stream::iter([kind.into()]).chain(requests).boxed()),
             Kind::Forward(_) => forwarded(replica, requests).boxed(),
+            Kind::SnapshotStart(start) => {
+                stream::once(async move { transfer::receive(&replica, start, requests).await.map(Reply::from) }).boxed()
+            }
             _ => return Err(PeerError::malformed()),
         };
         Ok(replies.take_until(ended).boxed())
@@ -92,7 +96,9 @@ impl Replica {
             Kind::ReadIndex(_) => self.read_index().await.map(reply::Kind::Index),
             Kind::Report(report) => self.hear(report).await,
             Kind::RemoveSeat(seat) => self.remove_seat(seat).await.map(|()| done),
-            Kind::Probe(_) | Kind::Forward(_) => Err(PeerError::malformed()),
+            Kind::SnapshotProgress(fingerprint) => Ok(reply::Kind::Index(self.transfers.progress(fingerprint).await)),
+            Kind::CanSpare(seat) => self.can_spare(seat).await.map(|()| done),
+            Kind::Probe(_) | Kind::Forward(_) | Kind::SnapshotStart(_) | Kind::Chunk(_) => Err(PeerError::malformed()),
         }
     }
 

@@ -130,6 +130,10 @@ impl Queue {
         self.ready.after(last)
     }
 
+    pub fn has_ready(&self, message: MessageRef) -> bool {
+        self.ready.contains(message)
+    }
+
     pub fn consumer_count(&self) -> usize {
         self.consumers.len()
     }
@@ -215,9 +219,11 @@ impl Queue {
             self.waiting.pop_first().into_iter().for_each(|queued| self.admit(queued, now));
         }
         match (&mut self.seen, self.settings.deduplication_window_ms) {
-            (Some(seen), Some(window_ms)) => while step.chores_left > 0 && seen.forget_one(window_ms, now) {
-                step.take_chore();
-            },
+            (Some(seen), Some(window_ms)) => {
+                while step.chores_left > 0 && seen.forget_one(window_ms, now) {
+                    step.take_chore();
+                }
+            }
             (seen, _) => *seen = None,
         }
     }

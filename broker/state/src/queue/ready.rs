@@ -121,6 +121,17 @@ impl Ready {
         self.remove_at(priority.into(), message)
     }
 
+    pub fn contains(&self, message: MessageRef) -> bool {
+        self.levels.iter().any(|level| {
+            level.fresh.iter_from(|other| *other < message).next() == Some(&message)
+                || level
+                    .marked
+                    .iter_from(|other| other.message < message)
+                    .next()
+                    .is_some_and(|it| it.message == message)
+        })
+    }
+
     pub fn remove(&mut self, message: MessageRef) -> Option<Queued> {
         (0..self.levels.len()).find_map(|priority| self.remove_at(priority, message))
     }

@@ -92,7 +92,11 @@ impl Grant {
 pub(crate) enum Caller {
     /// An administrator's change, which was authorized before it was proposed.
     Trusted,
-    Client { connection: ConnectionId, user: Name, grant: Option<Arc<Grant>> },
+    Client {
+        connection: ConnectionId,
+        user: Name,
+        grant: Option<Arc<Grant>>,
+    },
 }
 
 impl Caller {

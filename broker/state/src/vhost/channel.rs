@@ -101,7 +101,8 @@ impl Channel {
     }
 
     pub(super) fn live_messages(&self) -> impl Iterator<Item = MessageRef> {
-        let held = self.unacked.iter().chain(self.unwritten.iter()).chain(self.uncommitted.iter().map(|(held, _)| held));
+        let held =
+            self.unacked.iter().chain(self.unwritten.iter()).chain(self.uncommitted.iter().map(|(held, _)| held));
         held.filter(|held| held.queue != Held::LAPSED || held.tag > self.written).map(|held| held.queued.message)
     }
 }

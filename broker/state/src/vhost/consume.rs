@@ -62,7 +62,8 @@ impl Vhost {
             channel.prefetch
         });
         let integer = |name: &str| arguments.get(name).and_then(Value::integer);
-        let (priority, timeout_ms) = (integer("x-priority").unwrap_or(0), integer("x-consumer-timeout").map(i64::cast_unsigned));
+        let (priority, timeout_ms) =
+            (integer("x-priority").unwrap_or(0), integer("x-consumer-timeout").map(i64::cast_unsigned));
         if let Some(queue) = self.queues.get_mut(queue) {
             queue.consumers.add(Consumer {
                 id,

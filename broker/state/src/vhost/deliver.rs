@@ -92,7 +92,11 @@ impl Vhost {
                 queue.unacked_body_bytes += queued.message.body_bytes();
                 *if no_ack { &mut tally.delivered_no_ack } else { &mut tally.delivered } += 1;
                 tally.redelivered += u64::from(queued.redelivered);
-                if !(alone && consumer.has_credit() && channel.has_credit(no_ack) && queue.ready.has_deliverable(step.now)) {
+                if !(alone
+                    && consumer.has_credit()
+                    && channel.has_credit(no_ack)
+                    && queue.ready.has_deliverable(step.now))
+                {
                     break;
                 }
             }
@@ -123,7 +127,8 @@ impl Vhost {
             )));
         }
         let id = queue.id;
-        let (Some(queue), Some(open)) = (self.queues.get_mut(id), self.channels.get_mut(&channel).map(Arc::make_mut)) else {
+        let (Some(queue), Some(open)) = (self.queues.get_mut(id), self.channels.get_mut(&channel).map(Arc::make_mut))
+        else {
             return Ok(Reply::Empty);
         };
         queue.last_used = step.now;

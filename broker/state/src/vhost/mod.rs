@@ -14,6 +14,7 @@ mod queues;
 mod requests;
 mod reroute;
 mod route;
+mod salvage;
 mod settle;
 mod timers;
 mod transaction;
@@ -33,8 +34,8 @@ pub use self::connection::Connection;
 pub use self::consume::REPLY_TO;
 use self::directory::Directory;
 pub use self::exchanges::{Delayed, Exchange};
-pub use self::reroute::{Parked, last_death_queue};
 pub(crate) use self::reroute::{Death, Errand};
+pub use self::reroute::{Parked, last_death_queue};
 use self::timers::Timers;
 use crate::policy::Policies;
 use crate::sorted::Sorted;
@@ -126,6 +127,13 @@ impl Vhost {
             .chain(delayed.map(|delayed| delayed.message))
             .chain(self.channels.values().flat_map(|channel| channel.live_messages()))
             .chain(self.parked.iter().map(|parked| parked.queued.message))
+    }
+
+    /// Wherever they are, and once for each queue that holds them.
+    pub fn message_count(&self) -> u64 {
+        let queued: u64 = self.queues.iter().map(|queue| queue.stored_count() + queue.unacked).sum();
+        let delayed: usize = self.exchanges.iter().filter_map(Exchange::delayed_count).sum();
+        queued + (delayed + self.parked.len()) as u64
     }
 
     fn next_id(&mut self) -> u64 {

@@ -30,7 +30,8 @@ impl Vhost {
             Some(policy) => policies.insert((kind, name), policy),
             None => Some(policies.remove(&(kind, name.clone())).ok_or_else(|| missing("policy", &name))?),
         };
-        let concerns = |name: &str, kind: Option<QueueKind>| old.iter().chain(&policy).any(|own| own.matches(name, kind));
+        let concerns =
+            |name: &str, kind: Option<QueueKind>| old.iter().chain(&policy).any(|own| own.matches(name, kind));
 
         let queues = self.queues().filter(|queue| concerns(&queue.name, Some(queue.kind())));
         for id in queues.map(|queue| queue.id).collect::<Vec<_>>() {

@@ -86,7 +86,9 @@ impl Vhost {
     }
 
     pub(super) fn leave(&mut self, channel: ChannelId, entrance: &mut Entrance) {
-        let Entrance { exchange: Some((_, id)), published_in, published_out } = std::mem::take(entrance) else { return };
+        let Entrance { exchange: Some((_, id)), published_in, published_out } = std::mem::take(entrance) else {
+            return;
+        };
         if let Some(exchange) = self.exchanges.get_mut(id) {
             exchange.published_in += published_in;
             exchange.published_out += published_out;
@@ -96,7 +98,13 @@ impl Vhost {
 
     /// Stores the message in each of [`Step::destinations`], and says whether none refused it.
     #[inline]
-    pub(super) fn store(&mut self, step: &mut Step, message: MessageRef, properties: &Properties, origin: Origin) -> bool {
+    pub(super) fn store(
+        &mut self,
+        step: &mut Step,
+        message: MessageRef,
+        properties: &Properties,
+        origin: Origin,
+    ) -> bool {
         let mut accepted = true;
         for n in 0..step.destinations.len() {
             match step.destinations[n] {
@@ -116,7 +124,14 @@ impl Vhost {
     }
 
     #[inline]
-    fn enqueue(&mut self, step: &mut Step, id: QueueId, message: MessageRef, properties: &Properties, origin: Origin) -> bool {
+    fn enqueue(
+        &mut self,
+        step: &mut Step,
+        id: QueueId,
+        message: MessageRef,
+        properties: &Properties,
+        origin: Origin,
+    ) -> bool {
         let Some(mut queue) = self.queues.get_mut(id) else { return true };
         let checked = origin != Origin::Queue && queue.settings.deduplication_window_ms.is_some();
         let identity = if checked { Identity::of(properties) } else { None };

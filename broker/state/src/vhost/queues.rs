@@ -119,7 +119,8 @@ impl Vhost {
         let owner = self.describe("queue", &queue.name);
         check_same("durable", &owner, Some(declare.durable.into()), Some(queue.durable.into()))?;
         check_same("auto_delete", &owner, Some(declare.auto_delete.into()), Some(queue.auto_delete.into()))?;
-        let mut names = OF_QUEUES.iter().filter(|argument| argument.policy != ByPolicy::Idle).map(|argument| argument.name);
+        let mut names =
+            OF_QUEUES.iter().filter(|argument| argument.policy != ByPolicy::Idle).map(|argument| argument.name);
         names.try_for_each(|name| check_same(name, &owner, declare.arguments.get(name), queue.arguments.get(name)))
     }
 
@@ -146,9 +147,10 @@ impl Vhost {
             return refuse(format!("invalid property '{property}' for {owner}"));
         }
         match self.limit(Limit::MaxQueues) {
-            Some(max) if self.queue_count() as u64 >= max => {
-                refuse(format!("cannot declare queue \"{name}\": queue limit in vhost \"{}\" ({max}) is reached", self.name))
-            }
+            Some(max) if self.queue_count() as u64 >= max => refuse(format!(
+                "cannot declare queue \"{name}\": queue limit in vhost \"{}\" ({max}) is reached",
+                self.name
+            )),
             _ => Ok(()),
         }
     }
@@ -178,7 +180,9 @@ impl Vhost {
         }
         let queue = self.reach_queue(caller, &name)?;
         let count = queue.stored_count();
-        for (applies, state) in [(if_empty && count > 0, "not empty"), (if_unused && queue.consumer_count() > 0, "in use")] {
+        for (applies, state) in
+            [(if_empty && count > 0, "not empty"), (if_unused && queue.consumer_count() > 0, "in use")]
+        {
             if applies {
                 return Err(ReplyCode::PreconditionFailed.because(format!("{} {state}", self.describe("queue", &name))));
             }

@@ -44,7 +44,9 @@ impl Vhost {
                     let method = request.method();
                     let reply = self.run_request(step, &caller, id, *request);
                     is_open = self.channels.contains_key(&id);
-                    reply.map(|reply| reply.into_iter().for_each(|reply| step.reply(id, reply))).map_err(|error| error.blaming(method))
+                    reply
+                        .map(|reply| reply.into_iter().for_each(|reply| step.reply(id, reply)))
+                        .map_err(|error| error.blaming(method))
                 }
             };
             if let Err(error) = result {
@@ -86,7 +88,9 @@ impl Vhost {
             Request::Consume(consume) => return self.consume(step, caller, id, consume).map(Some),
             Request::ConsumeReplies { address, tag } => return self.consume_replies(step, id, address, tag).map(Some),
             Request::Get { queue, no_ack } => return self.get(step, caller, id, &queue, no_ack).map(Some),
-            Request::Take { queue, messages, fate } => return self.take(step, caller, &queue, messages, fate).map(Some),
+            Request::Take { queue, messages, fate } => {
+                return self.take(step, caller, &queue, messages, fate).map(Some);
+            }
             Request::InspectExchange(name) => self.inspect_exchange(name)?,
             Request::Close => self.close_channel(step, id, Blame::Written),
             Request::Qos { prefetch, whole_channel } => self.set_prefetch(step, id, prefetch, whole_channel),

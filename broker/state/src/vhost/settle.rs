@@ -11,7 +11,13 @@ use crate::step::Step;
 use crate::{ChannelId, Event, Outcome, Queue, Reason, Tags, Time};
 
 impl Vhost {
-    pub(super) fn settle(&mut self, step: &mut Step, id: ChannelId, tags: Tags, outcome: Outcome) -> Result<(), AmqpError> {
+    pub(super) fn settle(
+        &mut self,
+        step: &mut Step,
+        id: ChannelId,
+        tags: Tags,
+        outcome: Outcome,
+    ) -> Result<(), AmqpError> {
         let Some(channel) = self.channel_mut(id) else { return Ok(()) };
         let mut taken = Vec::new();
         let result = channel.take(tags, &mut taken);
@@ -104,7 +110,8 @@ impl Vhost {
     pub(super) fn time_out_consumers(&mut self, step: &mut Step, id: ChannelId) {
         let Some(channel) = self.channel(id) else { return };
         let is_late = |held: &&Held| held.times_out <= step.now;
-        let late: BTreeSet<_> = channel.unacked.iter().filter(is_late).map(|held| (held.queue, held.consumer)).collect();
+        let late: BTreeSet<_> =
+            channel.unacked.iter().filter(is_late).map(|held| (held.queue, held.consumer)).collect();
         let is_lost = |held: &&Held| match held.consumer {
             Held::GET => is_late(held),
             consumer => late.contains(&(held.queue, consumer)),

@@ -11,10 +11,19 @@ use crate::step::Step;
 use crate::{ChannelId, Overflow, Reply};
 
 impl Vhost {
-    pub(super) fn commit(&mut self, step: &mut Step, caller: &Caller, id: ChannelId, mut records: Records) -> Result<(), AmqpError> {
+    pub(super) fn commit(
+        &mut self,
+        step: &mut Step,
+        caller: &Caller,
+        id: ChannelId,
+        mut records: Records,
+    ) -> Result<(), AmqpError> {
         let refuse = |reason: &str| Err(ReplyCode::PreconditionFailed.because(reason));
         self.check_transactional(id)?;
-        if self.channel(id).is_some_and(|channel| channel.uncommitted.iter().any(|(held, _)| held.queue == Held::LAPSED)) {
+        if self
+            .channel(id)
+            .is_some_and(|channel| channel.uncommitted.iter().any(|(held, _)| held.queue == Held::LAPSED))
+        {
             return refuse("nothing was committed: a delivery that the transaction settles timed out and was requeued");
         }
         let publishes = std::iter::from_fn(move || records.next_on_channel()).filter_map(|record| match record {
