@@ -4,19 +4,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
-use warren_cluster::{Config, Grpc, Keys, Node, Timing, serve_peers};
+use warren_cluster::{Config, Grpc, Keys, Limits, Node, Timing, serve_peers};
 use warren_tls::{Listener, Tls};
 
 use crate::settings::{ClusterSettings, Settings, hostname};
-use crate::{listen, logging};
-
-/// The longest name that the state machine takes.
-const USER_BYTES_MAX: usize = 255;
+use crate::{bootstrap, listen, logging};
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     logging::start(settings.log_format, settings.log_level);
@@ -67,6 +64,9 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     let node = Node::new(config);
     let mut servers = JoinSet::new();
     servers.spawn(stop_on_signal(node.clone())?);
+    let warren_amqp::Options { message_bytes_max, guest_from_anywhere, .. } = amqp_options;
+    let http_options = warren_http::Options { message_bytes_max, guest_from_anywhere };
+    servers.spawn(warren_http::serve(http_listeners, node.clone(), http_options));
     servers.spawn(warren_amqp::serve(amqp_listeners, node.clone(), amqp_options));
     for (listener, keys) in cluster_listeners.into_iter().zip(keys.iter().cycle()) {
         servers.spawn(serve_peers(listener.socket, keys.clone(), node.clone()));
@@ -113,21 +113,18 @@ fn config(settings: &Settings, keys: Option<Keys>) -> anyhow::Result<Config> {
     let cluster = &settings.cluster;
     let is_alone = cluster.peers.is_none() && cluster.join.is_empty();
     let seat = cluster.node_id.or(is_alone.then_some(1)).context("--peers and --join need --node-id")?;
-    let bootstrap = match (&settings.default_user, &settings.default_pass) {
-        (None, None) => Config::first_user("guest", "guest"),
-        (Some(user), _) if user.len() > USER_BYTES_MAX => bail!("--default-user is over {USER_BYTES_MAX} bytes long"),
-        (Some(user), Some(password)) => Config::first_user(user, password),
-        _ => bail!("--default-user and --default-pass go together"),
-    };
+    let (storage, mut config) = (&settings.storage, Config::single(&settings.data_dir));
+    config.store.segment_bytes = storage.segment_size;
     Ok(Config {
         seat,
         address: advertised(cluster, seat),
         peers: cluster.peers.clone().unwrap_or_default(),
         join: cluster.join.clone(),
-        bootstrap,
+        bootstrap: bootstrap::changes(settings)?,
+        limits: Limits { disk_free_bytes: storage.disk_free_limit, memory: storage.memory_limit },
         timing: Timing { election: Duration::from_millis(cluster.election_timeout_ms) },
         transport: Arc::new(Grpc::new(keys)),
-        ..Config::single(&settings.data_dir)
+        ..config
     })
 }
 

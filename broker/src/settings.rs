@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 use tracing::level_filters::LevelFilter;
+use warren_cluster::MemoryLimit;
 
 use crate::clients::{ClientSettings, TlsSettings};
 
@@ -39,6 +40,10 @@ pub struct Settings {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub default_pass: Option<String>,
 
+    /// Definitions that a new cluster starts with, as Warren or RabbitMQ exports them
+    #[arg(long, env = "WARREN_DEFINITIONS", value_name = "FILE")]
+    pub definitions: Option<PathBuf>,
+
     /// Threads that serve clients and peers [default: half of the cores]
     #[arg(long, env = "WARREN_WORKERS", value_name = "N")]
     pub workers: Option<NonZeroUsize>,
@@ -59,6 +64,24 @@ pub struct Settings {
 
     #[command(flatten, next_help_heading = "Cluster")]
     pub cluster: ClusterSettings,
+
+    #[command(flatten, next_help_heading = "Storage")]
+    pub storage: StorageSettings,
+}
+
+#[derive(Args)]
+pub struct StorageSettings {
+    /// Publishers are blocked while less disk space is free; 0 for never [default: 256MiB, or a quarter of the disk]
+    #[arg(long, env = "WARREN_DISK_FREE_LIMIT", value_name = "SIZE", value_parser = size)]
+    pub disk_free_limit: Option<u64>,
+
+    /// Publishers are blocked while the node uses more: a size, or a share of the machine's or container's memory
+    #[arg(long, env = "WARREN_MEMORY_LIMIT", value_name = "SIZE", default_value = "60%", value_parser = memory_limit)]
+    pub memory_limit: MemoryLimit,
+
+    /// The size of the log's files, from 64KiB to 1GiB
+    #[arg(long, env = "WARREN_SEGMENT_SIZE", value_name = "SIZE", default_value = "32MiB", value_parser = segment_size)]
+    pub segment_size: u64,
 }
 
 #[derive(Args)]
@@ -127,7 +150,17 @@ pub fn size(text: &str) -> Result<u64, String> {
     bytes.ok_or_else(|| format!("{text:?} is not a size, like 65536, 500MB or 2GiB"))
 }
 
-fn node_id(text: &str) -> Result<u64, String> {
+fn memory_limit(text: &str) -> Result<MemoryLimit, String> {
+    let Some(percent) = text.trim().strip_suffix('%') else { return size(text).map(MemoryLimit::Bytes) };
+    let percent = percent.trim().parse().ok().filter(|percent| (1..=100).contains(percent));
+    percent.map(MemoryLimit::Percent).ok_or_else(|| format!("{text:?} is not a share from 1% to 100%"))
+}
+
+fn segment_size(text: &str) -> Result<u64, String> {
+    Some(size(text)?).filter(|bytes| (1 << 16..=1 << 30).contains(bytes)).ok_or("it must be from 64KiB to 1GiB".into())
+}
+
+pub fn node_id(text: &str) -> Result<u64, String> {
     if text == "hostname" { node_id_of_host(&hostname()) } else { node_number(text) }
 }
 

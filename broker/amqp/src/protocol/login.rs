@@ -1,25 +1,15 @@
 //! Who a client says it is, and whether that is so.
 
-use warren_state::{Name, Password, State};
+pub use warren_state::Denial;
+use warren_state::{Name, State};
 use warren_wire::{AmqpError, ReplyCode, TableRef, Value};
 
 use super::Peer;
-
-/// The one user whose password everybody knows.
-const GUEST: &str = "guest";
 
 pub struct Credentials {
     pub user: Name,
     /// `None` if the client's certificate names the user.
     password: Option<Vec<u8>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Denial {
-    #[error("unknown user or wrong password")]
-    Invalid,
-    #[error("user '{GUEST}' can only connect via localhost")]
-    RemoteGuest,
 }
 
 impl Credentials {
@@ -47,14 +37,7 @@ impl Credentials {
 
     /// Returns the revision of the user that was checked.
     pub fn check(&self, state: &State, admits_guest: bool) -> Result<u64, Denial> {
-        if *self.user == *GUEST && !admits_guest {
-            return Err(Denial::RemoteGuest);
-        }
-        let (user, nobodys) = (state.user(&self.user), Password::default());
-        // An unknown user takes as long to refuse as a wrong password.
-        let stored = user.map_or(&nobodys, |user| &user.password);
-        let is_proven = self.password.as_ref().is_none_or(|password| stored.matches(password));
-        user.filter(|_| is_proven).map(|user| user.revision).ok_or(Denial::Invalid)
+        state.authenticate(&self.user, self.password.as_deref(), admits_guest).map(|user| user.revision)
     }
 }
 
