@@ -147,7 +147,7 @@ pub fn size(text: &str) -> Result<u64, String> {
     let scale = |base: u64, units: [&str; 5]| Some(base.pow(units.iter().position(|u| *u == unit.trim())? as u32));
     let scale = scale(1000, ["b", "kb", "mb", "gb", "tb"]).or(scale(1024, ["", "kib", "mib", "gib", "tib"]));
     let bytes = scale.and_then(|scale| number.parse::<u64>().ok()?.checked_mul(scale));
-    bytes.ok_or_else(|| format!("{text:?} is not a size, like 65536, 500MB or 2GiB"))
+    bytes.ok_or_else(|| format!("{text:?} is not a size like 65536, 500MB or 2GiB"))
 }
 
 fn memory_limit(text: &str) -> Result<MemoryLimit, String> {

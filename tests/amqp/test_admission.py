@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 
+import pika
 import pytest
 from pika.spec import Basic, Connection
 
@@ -95,9 +96,11 @@ def test_crowd_of_sockets_leaves_the_node_files_to_work_with(new_node, dial, cha
     round_trip(channel_on(node))
 
 
-def test_message_size_limit_can_be_set(new_node, dial, channel_on):
+def test_message_size_limit_can_be_set(new_node, dial, open_connection):
     node = new_node(flags=["--max-message-size", "128MiB"]).start()
-    channel, body = channel_on(node), b"0123456789abcdef" * (8 << 20)
+    parameters = pika.URLParameters(node.amqp_url)
+    parameters.max_inbound_message_body_size = 128 << 20
+    channel, body = open_connection(parameters).channel(), b"0123456789abcdef" * (8 << 20)
     publish(channel, channel.queue_declare("q").method.queue, body)
     assert get(channel, "q").body == body
     wire = dial(on=new_node(flags=["--max-message-size", "1000"]).start()).open()
@@ -120,7 +123,7 @@ def test_limit_that_cannot_be_kept_stops_the_start(tmp_path, flags, words):
 def test_stopping_node_closes_its_clients_with_320(single, dial):
     wire = dial().open()
     assert single.stop() == 0
-    wire.connection_error(320, None, "stopping")
+    wire.connection_error(320, None, "shutting down")
 
 
 def test_idle_connection_costs_under_50_kb_even_after_it_was_busy(single, dial):

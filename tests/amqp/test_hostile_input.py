@@ -20,7 +20,7 @@ def nested(depth):
 def test_tables_may_nest_up_to_the_limit(queue, wire, consumer):
     wire.publish(queue, b"deep", with_headers(nested(TABLE_DEPTH_MAX)))
     wire.publish(queue, b"too deep", with_headers(nested(TABLE_DEPTH_MAX + 1)))
-    wire.connection_error(501, None, "nested more than 64 deep")
+    wire.connection_error(501, Basic.Publish, "nested more than 64 deep")
     assert drain(consumer, queue) == ["deep"]
 
 

@@ -77,6 +77,7 @@ impl Api {
             let pem = std::fs::read(file).with_context(|| format!("cannot read {} (--ca-file)", file.display()))?;
             let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
             let roots = RootCerts::from(parse_pem(&pem).filter_map(certificate));
+            #[expect(deprecated, reason = "the whole binary uses ring")]
             let provider = Arc::new(rustls::crypto::ring::default_provider());
             config = config.tls_config(
                 TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build(),

@@ -117,7 +117,7 @@ impl Attendance {
         let (replica, now) = (&self.replica, Instant::now());
         self.was_member |= view.membership_is_settled;
         if view.leader.is_some_and(|leader| leader.node != replica.id) && replica.roster.lock().is_none() {
-            replica.shared.clock.lock().follow(view.time_ms, now);
+            replica.shared.clock.lock().follow(view.time_ms, now - asked_at, now, replica.shared.config.host.wall_ms());
         }
         self.contact.answered(asked_at, view.committed, *replica.mirror.applied.borrow());
         self.compare_digests(&view);

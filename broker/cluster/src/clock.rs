@@ -31,8 +31,11 @@ impl Clock {
         self.running.map_or(Reading::Wall(wall_ms), |(time, at)| Reading::Running(millis(time + (now - at))))
     }
 
-    pub fn follow(&mut self, leader_ms: u64, now: Instant) {
-        self.running = Some((Duration::from_millis(leader_ms), now));
+    /// The leader read its clock somewhere within the round trip, so each answer can only narrow down the time.
+    pub fn follow(&mut self, leader_ms: u64, round_trip: Duration, now: Instant, wall_ms: u64) {
+        let own = self.running.map_or(Duration::from_millis(wall_ms), |(time, at)| time + (now - at));
+        let earliest = Duration::from_millis(leader_ms);
+        self.running = Some((own.clamp(earliest, earliest + round_trip + Duration::from_millis(1)), now));
     }
 
     pub fn note_voter(&mut self, voter: u64, reading: Reading, now: Instant) {
@@ -95,9 +98,18 @@ mod tests {
     }
 
     #[test]
+    fn a_slow_answer_does_not_set_a_followers_clock_back() {
+        let (mut clock, now) = (Clock::default(), Instant::now());
+        clock.follow(NOON, Duration::ZERO, now, NOON - DAY);
+        let later = now + Duration::from_secs(1);
+        clock.follow(NOON + 600, Duration::from_millis(500), later, NOON - DAY);
+        assert_eq!(clock.reading(later, 0), Reading::Running(NOON + 1000));
+    }
+
+    #[test]
     fn a_new_leader_carries_on_from_the_old_one_and_never_goes_back() {
         let (mut clock, now) = (Clock::default(), Instant::now());
-        clock.follow(NOON, now);
+        clock.follow(NOON, Duration::ZERO, now, NOON - DAY);
         assert_eq!(clock.stamp(now, NOON + DAY, 0), NOON);
         assert_eq!(clock.stamp(now, NOON - DAY, NOON + 7), NOON + 7);
     }

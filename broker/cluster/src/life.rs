@@ -56,6 +56,7 @@ async fn live(shared: &Arc<Shared>, contacts: BTreeSet<String>) -> anyhow::Resul
         Ok(store) => store,
         Err(error) => return Ok(Ending::StoreFailed(error)),
     };
+    *shared.store.lock() = Some(store.clone());
     let closing = Closing(shared);
     let ending = tokio::select! {
         biased;
@@ -113,6 +114,7 @@ struct Closing<'a>(&'a Shared);
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
         let _ = self.0.set_readiness(Err(Unavailable::Starting));
+        self.0.store.lock().take();
         if let Phase::Running(replica) = self.0.phase.send_replace(Phase::Closed) {
             replica.mirror.end_tenure(Unavailable::Stopping);
             replica.ended.cancel();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
+use raft_store::Store;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -77,6 +78,7 @@ pub(crate) struct Shared {
     pub config: Arc<Config>,
     pub started: Instant,
     pub phase: watch::Sender<Phase>,
+    pub store: Mutex<Option<Store>>,
     pub state: Mutex<State>,
     pub clock: Mutex<Clock>,
     readiness: watch::Sender<Result<(), Unavailable>>,
@@ -113,6 +115,7 @@ impl Node {
             config: Arc::new(config),
             started: Instant::now(),
             phase: watch::Sender::new(Phase::Closed),
+            store: Mutex::default(),
             state: Mutex::default(),
             clock: Mutex::default(),
             readiness: watch::Sender::new(Err(Unavailable::Starting)),
@@ -222,6 +225,11 @@ impl Node {
 
     pub fn register_histograms(&self, registry: &mut Registry) {
         self.shared.metrics.register(registry);
+    }
+
+    /// For a simulation, whose store has no threads: does one piece of their work, and says whether there was any.
+    pub fn step_store(&self) -> bool {
+        self.shared.store.lock().clone().is_some_and(|store| store.step())
     }
 
     pub(crate) fn replica(&self) -> Result<Arc<Replica>, Unavailable> {

@@ -1,0 +1,102 @@
+//! Expiry, delays, back-off and time-outs, to the millisecond.
+
+use warren_state::*;
+use warren_wire::{Properties, Table, Value};
+
+use crate::bench::*;
+
+#[test]
+fn a_message_expires_at_its_deadline_wherever_it_stands() {
+    let mut bench = Bench::new();
+    bench.declare("dead", Table::new());
+    bench.declare("q", dying_into("dead"));
+    bench.publish("q", "lasting");
+    bench.publish_to("", "q", "brief", Properties { expiration: Some(b"500"), ..Properties::default() });
+    bench.wait(500);
+    assert_eq!(bench.ready("q"), ["lasting", "brief"]);
+    bench.wait(1);
+    assert_eq!([bench.ready("q"), bench.ready("dead")], [["lasting"], ["brief"]]);
+    assert_eq!(bench.state.next_deadline(), None);
+}
+
+#[test]
+fn one_entry_expires_only_so_many_and_later_ones_finish_the_job() {
+    let mut bench = Bench::new();
+    bench.declare("q", table([("x-message-ttl", 10.into())]));
+    assert!((0..10_000).all(|_| bench.publish("q", "")));
+    bench.now += 11;
+    bench.system(&System::Tick);
+    assert!((1..10_000).contains(&bench.queue("q").ready_count()));
+    bench.wait(0);
+    assert_eq!(bench.queue("q").counters.dropped.get(Reason::Expired), 10_000);
+}
+
+#[test]
+fn a_queue_expires_once_it_has_been_unused_that_long() {
+    let mut bench = Bench::new();
+    bench.declare("q", table([("x-expires", (1 << 40).into())]));
+    bench.wait(1 << 40);
+    bench.ask(Request::InspectQueue("q".into()));
+    bench.wait(1 << 40);
+    assert!(bench.vhost().queue("q").is_some());
+    bench.wait(1);
+    assert!(bench.vhost().queue("q").is_none());
+}
+
+#[test]
+fn a_delayed_message_is_routed_when_it_falls_due_by_the_bindings_of_then() {
+    let mut bench = Bench::new();
+    let (name, kind, arguments) =
+        ("later".into(), "x-delayed-message".into(), table([("x-delayed-type", "direct".into())]));
+    bench.ask(Request::Topology(Topology::DeclareExchange(DeclareExchange {
+        name,
+        kind,
+        arguments,
+        ..Default::default()
+    })));
+    assert!(bench.publish_to("later", "key", "m", with_headers(&table([("x-delay", (1 << 33).into())]))));
+    bench.declare("q", Table::new());
+    let link = Link { source: "later".into(), destination: "q".into(), key: "key".into(), ..Link::default() };
+    bench.ask(Request::Topology(Topology::Bind(link)));
+    bench.wait(1 << 33);
+    assert_eq!(bench.ready("q"), [""; 0]);
+    bench.wait(1);
+    assert_eq!(bench.ready("q"), ["m"]);
+}
+
+/// How long the message waits after each of its first four rejections.
+fn waits(settings: Table, outcome: Outcome) -> [u64; 4] {
+    let mut bench = Bench::new();
+    bench.declare("q", settings.with("x-delayed-retry-min", 100));
+    bench.publish("q", "m");
+    [(); 4].map(|()| {
+        bench.get_and("q", outcome);
+        let wait = bench.state.next_deadline().map_or(0, |due| due.0 - bench.now - 1);
+        bench.wait(wait + 1);
+        wait
+    })
+}
+
+#[test]
+fn back_off_is_linear_or_multiplied_and_capped_and_applies_to_the_chosen_comebacks() {
+    let retrying = |kind: &str| table([("x-delayed-retry-type", kind.into()), ("x-delayed-retry-max", 350.into())]);
+    let (nack, reject) = (Outcome::Nack { requeue: true }, Outcome::Reject { requeue: true });
+    assert_eq!(waits(retrying("all"), nack), [100, 200, 300, 350]);
+    assert_eq!(waits(retrying("failed").with("x-delayed-retry-multiplier", 2), reject), [100, 200, 350, 350]);
+    assert_eq!(waits(retrying("failed"), nack), [0; 4]);
+    assert_eq!(waits(retrying("returned"), reject), [0; 4]);
+    let jittered = waits(retrying("all").with("x-delayed-retry-jitter", Value::F64(0.1)), nack);
+    assert!((100..=110).contains(&jittered[0]) && (200..=220).contains(&jittered[1]) && jittered[..2] != [100, 200]);
+}
+
+#[test]
+fn a_consumer_that_holds_a_message_too_long_loses_it() {
+    let mut bench = Bench::new();
+    bench.declare("q", table([("x-consumer-timeout", 1000.into())]));
+    bench.publish("q", "m");
+    bench.ask(Request::Consume(Consume { queue: "q".into(), tag: "slow".into(), ..Consume::default() }));
+    bench.wait(1000);
+    assert_eq!(bench.queue("q").unacked, 1);
+    bench.wait(1);
+    assert_eq!((bench.ready("q"), bench.queue("q").consumer_count()), (vec!["m"], 0));
+}

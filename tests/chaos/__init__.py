@@ -1,0 +1,1 @@
+"""Fault tests: a seeded simulation, real processes in network namespaces, and one checker for both."""
