@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from pika.spec import Basic, Channel, Confirm, Queue, Tx
 
-from support import drain, get, publish
+from support import drain, get, publish, ready
 from wire import BODY, frame, header_frame, method_frame, with_headers
 
 TABLE_DEPTH_MAX = 64
@@ -21,7 +21,7 @@ def test_tables_may_nest_up_to_the_limit(queue, wire, consumer):
     wire.publish(queue, b"deep", with_headers(nested(TABLE_DEPTH_MAX)))
     wire.publish(queue, b"too deep", with_headers(nested(TABLE_DEPTH_MAX + 1)))
     wire.connection_error(501, Basic.Publish, "nested more than 64 deep")
-    assert drain(consumer, queue) == ["deep"]
+    assert ready(consumer, queue) == 1  # pika cannot read so deep a table.
 
 
 def test_claimed_sizes_take_no_memory(single, dial):

@@ -30,7 +30,19 @@ def issue(tmp_path):
     def issue(subject, by=None):
         stem = tmp_path / f"identity-{next(count)}"
         identity = Identity(stem.with_suffix(".crt"), stem.with_suffix(".key"))
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -utf8 -days 2".split()
+        command = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+            "-utf8",
+            "-days",
+            "2",
+        ]
         command += ["-subj", subject, "-out", identity.certificate, "-keyout", identity.key]
         if by:
             command += ["-CA", by.certificate, "-CAkey", by.key]
@@ -187,7 +199,9 @@ def test_pem_files_saved_on_windows_are_read(start, secure, server, authority):
 
 def test_unusable_files_stop_the_start_with_their_cause(tmp_path, server, authority):
     locked = tmp_path / "locked.key"
-    subprocess.run(["openssl", "pkey", "-in", server.key, "-aes128", "-passout", "pass:word", "-out", locked], check=True)
+    subprocess.run(
+        ["openssl", "pkey", "-in", server.key, "-aes128", "-passout", "pass:word", "-out", locked], check=True
+    )
     for certificate, key, words in [
         (tmp_path / "missing", server.key, "missing for TLS: No such file"),
         (server.key, server.key, "no certificate in PEM form"),

@@ -2,7 +2,8 @@
 
 | Event    | Fields                                     | Meaning                                                     |
 |----------|--------------------------------------------|-------------------------------------------------------------|
-| publish  | id, queue, body, due_ms, line, number, group | It should reach `queue`, in order of `number` within `line` |
+| publish  | id, queue, body, due_ms, group (its tx),   | It should reach `queue` no sooner than `due_ms`,            |
+|          | line, number                               | and in order of `number` among those of its `line`          |
 | confirm  | id                                         | The broker confirmed it, or committed its transaction       |
 | deliver  | id, queue, body, redelivered, consumer     |                                                             |
 | settled  | id                                         | The broker answered a request that followed its ack         |
@@ -53,8 +54,8 @@ def repeated_unflagged(history: History) -> Iterator[str]:
     return (name for name, count in firsts.items() if count > 1)
 
 
-def back_after_its_ack(history: History) -> Iterator[str]:
-    """A consumer whose node is cut off may still be handed what another has acked since, but only once."""
+def acked_twice(history: History) -> Iterator[str]:
+    """An ack that has been committed is final, so nobody else can have one committed."""
     settled = Counter(event["id"] for event in history.of["settled"])
     return (name for name, count in settled.items() if count > 1)
 
@@ -106,7 +107,7 @@ RULES: list[Callable[[History], Iterator[str]]] = [
     invented,
     altered,
     repeated_unflagged,
-    back_after_its_ack,
+    acked_twice,
     out_of_order,
     early,
     half_a_transaction,

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from chaos.checker import History
 
-SIMULATION = Path(os.environ.get("SIMULATION_BINARY") or Path(__file__).parents[2] / "target/debug/examples/warren-simulation")
+SIMULATION = Path(
+    os.environ.get("SIMULATION_BINARY") or Path(__file__).parents[2] / "target/debug/examples/warren-simulation"
+)
 
 
 def simulate(seed: int, *sabotage: str) -> History:

@@ -1,9 +1,9 @@
 """The deliberate differences from RabbitMQ that have no file of their own."""
 
-import amqp
 import pytest
 from pika.spec import Connection, Queue, Tx
 
+import amqp
 from support import QUORUM, Inbox, channel_error, drain, eventually, exists, get, publish, ready, texts
 
 

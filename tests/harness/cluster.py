@@ -1,23 +1,28 @@
 """Several nodes that know each other as peers."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 from harness.node import Node
-from harness.process import wait_until
+from harness.process import LOOPBACK, wait_until
 
 
 class Cluster:
     """Nodes 1 to `size`, not started yet. As a context manager it starts them, and closes them afterwards."""
 
     def __init__(
-        self, directory: Path, size: int = 3, flags: Sequence[str] = (), env: Mapping[str, str] | None = None
+        self,
+        directory: Path,
+        size: int = 3,
+        flags: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        host_of: Callable[[int], str] = lambda _: LOOPBACK,
     ) -> None:
         self.secret = secrets.token_hex(32)
         env = {"WARREN_CLUSTER_SECRET": self.secret, **(env or {})}
-        self.nodes = [Node(directory / f"node-{n}", flags, env, node_id=n) for n in range(1, size + 1)]
+        self.nodes = [Node(directory / f"node-{n}", flags, env, node_id=n, host=host_of(n)) for n in range(1, size + 1)]
         peers = ",".join(f"{node.id}={node.cluster}" for node in self)
         for node in self:
             node.flags += ["--cluster-listen", str(node.cluster), "--node-id", str(node.id), "--peers", peers]

@@ -10,7 +10,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, Self
 
-from harness.process import BINARY, PATIENCE_SECONDS, Port, listening_addresses, spawn, wait_until
+from harness.process import BINARY, LOOPBACK, PATIENCE_SECONDS, Port, listening_addresses, spawn, wait_until
 
 
 class Node:
@@ -26,11 +26,12 @@ class Node:
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
         node_id: int = 1,
+        host: str = LOOPBACK,
     ) -> None:
         directory.mkdir(parents=True, exist_ok=True)
-        self.id = node_id
+        self.id, self.binary = node_id, BINARY
         self.data_dir, self.log_file = directory / "data", directory / "log"
-        self.amqp, self.http, self.cluster = Port(), Port(), Port()
+        self.amqp, self.http, self.cluster = Port(host), Port(host), Port(host)
         self.flags, self.env, self.wrapper = list(flags), dict(env or {}), list(wrapper)
         self.login = self.env.get("WARREN_DEFAULT_USER", "guest"), self.env.get("WARREN_DEFAULT_PASS", "guest")
         self.process: subprocess.Popen[bytes] | None = None
@@ -69,7 +70,7 @@ class Node:
     def start(self, wait: bool = True) -> Self:
         assert not self.running, f"{self} is already running"
         listen = ["--amqp-listen", str(self.amqp), "--http-listen", str(self.http)]
-        command = [*self.wrapper, str(BINARY), "serve", "--data-dir", str(self.data_dir), *listen, *self.flags]
+        command = [*self.wrapper, str(self.binary), "serve", "--data-dir", str(self.data_dir), *listen, *self.flags]
         self.process = spawn(command, self.log_file, self.env)
         if wait:
             self.wait_ready()
@@ -125,7 +126,7 @@ class Node:
 
     def request(self, path: str) -> tuple[int | None, bytes]:
         """The status and body of a GET as the administrator; no status if the node does not answer."""
-        connection = HTTPConnection("127.0.0.1", self.http.number, timeout=10)
+        connection = HTTPConnection(self.http.host, self.http.number, timeout=10)
         authorization = "Basic " + base64.b64encode(":".join(self.login).encode()).decode()
         try:
             connection.request("GET", path, headers={"Authorization": authorization})

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 BINARY = Path(os.environ.get("BROKER_BINARY") or Path(__file__).parents[2] / "target/debug/warren").absolute()
 PATIENCE_SECONDS = 60.0
+LOOPBACK = "127.0.0.1"
 
 T = TypeVar("T")
 
@@ -85,14 +86,15 @@ class Port:
     nobody who asks for any free one.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, host: str = LOOPBACK) -> None:
+        self.host = host
         self._reservation = socket.socket()
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._reservation.bind(("127.0.0.1", 0))
+        self._reservation.bind((LOOPBACK, 0))
         self.number: int = self._reservation.getsockname()[1]
 
     def __str__(self) -> str:
-        return f"127.0.0.1:{self.number}"
+        return f"{self.host}:{self.number}"
 
     def release(self) -> None:
         self._reservation.close()

@@ -32,7 +32,9 @@ def consume(channel, queue, count=None):
     if messages:
         channel.basic_ack(messages[-1].tag, multiple=True)
     numbers = [int(message.body[1:8]) for message in messages]
-    assert all(message.body == body(number, len(message.body)) for number, message in zip(numbers, messages))
+    assert all(
+        message.body == body(number, len(message.body)) for number, message in zip(numbers, messages, strict=True)
+    )
     return numbers
 
 

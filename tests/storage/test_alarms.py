@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from pika.exceptions import AMQPError
-from storage.stored import body, consume, declare, stock
 
 from harness import warren
+from storage.stored import body, consume, declare, stock
 from support import eventually, ready
 
 MEGABYTE = 1 << 20
@@ -94,8 +94,9 @@ def test_one_nodes_memory_alarm_blocks_every_publisher_until_the_queues_are_drai
     assert "memory alarm" in cluster[2].log()
 
     consumer = channel_on(cluster[1])
-    assert consume(consumer, "work", publisher.sent) == list(range(publisher.sent))
+    taken = consume(consumer, "work")
     eventually(publisher.is_blocked, False)
+    assert taken + consume(consumer, "work", publisher.sent - len(taken)) == list(range(publisher.sent))
     assert ready(consumer, "work") == 0
 
 

@@ -1,9 +1,9 @@
 """A backup of a running cluster starts a new one, and a damaged backup starts nothing."""
 
 import pytest
-from storage.stored import SMALL_SEGMENTS, consume, declare, purge_log, stock
 
 from harness import warren
+from storage.stored import SMALL_SEGMENTS, consume, declare, purge_log, stock
 from support import Inbox, exists
 
 
@@ -31,8 +31,8 @@ def test_a_restored_cluster_has_what_was_confirmed_before_the_backup(new_cluster
     result = warren("restore", backup, "--data-dir", new[1].data_dir, "--node-id", "2")
     assert "messages: 148." in result.stdout, result.stderr
     channel = channel_on(new.start()[0])
-    assert not exists(channel.connection, queue="private")
     assert consume(channel, "kept") == list(range(2, 150))
+    assert not exists(channel.connection, queue="private")
 
 
 @pytest.fixture

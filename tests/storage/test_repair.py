@@ -6,9 +6,9 @@ import shutil
 import pika
 import pytest
 from pika.exceptions import AMQPConnectionError
-from storage.stored import SMALL_SEGMENTS, consume, contents, declare, files, flip, flip_in_message, purge_log, stock
 
 from harness import warren
+from storage.stored import SMALL_SEGMENTS, consume, contents, declare, files, flip, flip_in_message, purge_log, stock
 from support import Api, eventually, stays
 
 

@@ -1,7 +1,6 @@
 """The disk holds what is queued and little else, and a node that is behind is sent a snapshot."""
 
 from storage.stored import SMALL_SEGMENTS, consume, declare, files, purge_log, stock, stored_bytes
-
 from support import Inbox, eventually
 
 
@@ -33,7 +32,7 @@ def test_draining_a_backlog_frees_its_space_with_no_further_traffic(new_node, ch
 
 def test_a_wiped_node_is_refilled_from_a_snapshot_and_then_counts_for_the_majority(new_cluster, channel_on):
     cluster = new_cluster(flags=SMALL_SEGMENTS).start()
-    leader, other, wiped = cluster.roles()
+    leader, _, wiped = cluster.roles()
     channel = declare(channel_on(leader), "kept")
     purge_log(channel, cluster)
     stock(channel, "kept", range(200))

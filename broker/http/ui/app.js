@@ -30,7 +30,10 @@ function openView(failure) {
   const { signal } = leaving;
   const errors = new Map();
   async function attempt(work) {
-    await work().then(() => errors.delete(work), (error) => errors.set(work, error.message));
+    await work().then(
+      () => errors.delete(work),
+      (error) => errors.set(work, error.message),
+    );
     update(failure, [...new Set(errors.values())].join(" "));
   }
   async function live(load) {
@@ -60,11 +63,24 @@ function showPage() {
   const offered = Object.entries(SECTIONS).filter(([, { tag }]) => !tag || session.has(tag));
   const section = new Map(offered).get(key);
   const page = (names.length === 2 ? section?.one : section?.list) ?? (() => empty("There is no such page."));
-  const tabs = offered.map(([to, { title }]) => h("a", { href: `#/${to}`, "aria-current": to === key && "page" }, title));
-  const tools = h("div", { class: "bar" }, h("span", { class: "faint" }, session.user.name), button("Light or dark", switchTheme), button("Log out", logOut));
+  const tabs = offered.map(([to, { title }]) =>
+    h("a", { href: `#/${to}`, "aria-current": to === key && "page" }, title),
+  );
+  const tools = h(
+    "div",
+    { class: "bar" },
+    h("span", { class: "faint" }, session.user.name),
+    button("Light or dark", switchTheme),
+    button("Log out", logOut),
+  );
   const failure = h("p", { class: "notice bad", role: "alert" });
   const main = h("main", { tabindex: -1 }, failure, page(openView(failure), ...names));
-  show(document.body, h("header", { class: "top" }, brand(), h("nav", {}, tabs), tools), main, document.getElementById("toast"));
+  show(
+    document.body,
+    h("header", { class: "top" }, brand(), h("nav", {}, tabs), tools),
+    main,
+    document.getElementById("toast"),
+  );
   document.title = `${names[1] ?? section?.title ?? "Not found"} · Warren`;
   main.focus({ preventScroll: true });
 }

@@ -42,7 +42,10 @@ export function chart(title, names) {
     const points = [...(histories.get(key) ?? []).filter((point) => at - point.at < WINDOW_MS), { at, values }];
     histories.set(key, points);
     show(plot, draw(points, names));
-    show(legend, names.map((name, n) => h("span", { class: `legend series-${n}` }, `${name} ${count(values[n])}`)));
+    show(
+      legend,
+      names.map((name, n) => h("span", { class: `legend series-${n}` }, `${name} ${count(values[n])}`)),
+    );
   }
   return { element: card(title, legend, plot), add };
 }

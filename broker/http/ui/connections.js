@@ -32,13 +32,19 @@ export const CONSUMERS = [
   { title: "Tag", cell: (it) => it.consumer_tag },
   { title: "From", cell: (it) => peer(it.channel_details) },
   { title: "Node", cell: (it) => it.channel_details.node },
-  { title: "State", cell: (it) => [it.active ? badge("active", "good") : badge("standing by"), !it.ack_required && badge("no-ack")] },
+  {
+    title: "State",
+    cell: (it) => [it.active ? badge("active", "good") : badge("standing by"), !it.ack_required && badge("no-ack")],
+  },
   { title: "Prefetch", number: true, cell: (it) => (it.prefetch_count ? count(it.prefetch_count) : "no limit") },
   { title: "Unacked", sort: "messages_unacknowledged", number: true, cell: (it) => count(it.messages_unacknowledged) },
 ];
 
 export function connectionsPage(view) {
-  return [heading("Connections"), listing(view, "connections", CONNECTIONS, "No client is connected to any node.", "Search by address")];
+  return [
+    heading("Connections"),
+    listing(view, "connections", CONNECTIONS, "No client is connected to any node.", "Search by address"),
+  ];
 }
 
 export function consumersPage(view) {

@@ -14,7 +14,12 @@ const COLUMNS = [
   { title: "Exchange", sort: "name", cell: (exchange) => link("exchange", exchange.vhost, exchange.name) },
   { title: "Virtual host", cell: (exchange) => exchange.vhost },
   { title: "Type", sort: "type", cell: (exchange) => [exchange.type, " ", exchange.internal && badge("internal")] },
-  { title: "Bindings", sort: "bindings", number: true, cell: (exchange) => (exchange.name ? count(exchange.bindings) : "every queue") },
+  {
+    title: "Bindings",
+    sort: "bindings",
+    number: true,
+    cell: (exchange) => (exchange.name ? count(exchange.bindings) : "every queue"),
+  },
   { title: "In/s", number: true, cell: (exchange) => count(rate(exchange.message_stats, "publish_in")) },
   { title: "Out/s", number: true, cell: (exchange) => count(rate(exchange.message_stats, "publish_out")) },
 ];
@@ -26,12 +31,19 @@ async function declare() {
     { name: "type", label: "Type", options: TYPES },
     { name: "arguments", label: "Arguments", json: true, placeholder: '{"alternate-exchange": "unrouted"}' },
   ];
-  const act = ({ vhost, name, ...body }) => request("PUT", path`exchanges/${vhost}/${name}`, body).then(() => `Exchange ${name} is declared.`);
+  const act = ({ vhost, name, ...body }) =>
+    request("PUT", path`exchanges/${vhost}/${name}`, body).then(() => `Exchange ${name} is declared.`);
   ask({ title: "New exchange", fields, verb: "Declare", act });
 }
 
 export function exchangesPage(view) {
-  return [heading("Exchanges", button("New exchange", () => view.attempt(declare), "primary")), listing(view, "exchanges", COLUMNS, "")];
+  return [
+    heading(
+      "Exchanges",
+      button("New exchange", () => view.attempt(declare), "primary"),
+    ),
+    listing(view, "exchanges", COLUMNS, ""),
+  ];
 }
 
 const place = ({ destination_type, destination }) => `${destination_type} ${destination}`;
@@ -44,25 +56,40 @@ function box(x, y, label) {
 
 function picture(name, bindings, hits) {
   const keys = Map.groupBy(bindings, place);
-  const places = [...new Set([...hits, ...keys.keys()])].slice(0, Math.max(DRAWN_MAX, Math.min(hits.length, 50))).sort();
+  const places = [...new Set([...hits, ...keys.keys()])]
+    .slice(0, Math.max(DRAWN_MAX, Math.min(hits.length, 50)))
+    .sort();
   if (places.length === 0) return empty("Nothing is bound to this exchange, so what is published to it goes nowhere.");
   const [height, middle] = [places.length * ROW, (places.length * ROW) / 2];
   const branches = places.map((to, row) => {
     const y = (row + 0.5) * ROW;
     const label = (keys.get(to) ?? []).map((binding) => settings(binding.arguments) || binding.routing_key).join(", ");
-    return svg("g", { class: hits.includes(to) && "hit" },
+    return svg(
+      "g",
+      { class: hits.includes(to) && "hit" },
       svg("path", { d: `M${BOX + 2},${middle} C300,${middle} 300,${y} 380,${y} H640` }),
       svg("text", { x: 390, y: y - 7 }, clipped(label, 34)),
-      box(640, y, to));
+      box(640, y, to),
+    );
   });
   const source = svg("g", { class: "hit" }, box(2, middle, name));
-  return svg("svg", { class: "routes", viewBox: `0 0 864 ${height}`, role: "img", "aria-label": "Bindings" }, branches, source);
+  return svg(
+    "svg",
+    { class: "routes", viewBox: `0 0 864 ${height}`, role: "img", "aria-label": "Bindings" },
+    branches,
+    source,
+  );
 }
 
 function routing(view, url, vhost, name) {
   const [drawing, verdict] = [h("div"), h("p", { class: "empty", role: "status" })];
   const input = (label, example) =>
-    h("input", { placeholder: `${label}, like ${example}`, "aria-label": label, size: 28, input: () => view.attempt(draw) });
+    h("input", {
+      placeholder: `${label}, like ${example}`,
+      "aria-label": label,
+      size: 28,
+      input: () => view.attempt(draw),
+    });
   const [key, headers] = [input("Routing key", "eu.order.paid"), input("Headers", '{"a": 1}')];
   async function draw() {
     let message;
@@ -71,11 +98,19 @@ function routing(view, url, vhost, name) {
     } catch {
       return update(verdict, "The headers are not JSON yet.");
     }
-    const [bound, route] = await Promise.all([get(`${url}/bindings/source?page=1&page_size=500`), request("POST", `${url}/route`, message)]);
+    const [bound, route] = await Promise.all([
+      get(`${url}/bindings/source?page=1&page_size=500`),
+      request("POST", `${url}/route`, message),
+    ]);
     if (message.routing_key !== key.value) return;
-    const ends = route.stored_in.slice(0, 50).map((end, n) => [n > 0 && ", ", link(end.destination_type, vhost, end.destination)]);
+    const ends = route.stored_in
+      .slice(0, 50)
+      .map((end, n) => [n > 0 && ", ", link(end.destination_type, vhost, end.destination)]);
     update(drawing, picture(name, bound.items, (name === "amq.default" ? route.stored_in : route.next).map(place)));
-    update(verdict, ends.length > 0 ? ["Such a message would be stored in ", ends, "."] : "Such a message would reach no queue.");
+    update(
+      verdict,
+      ends.length > 0 ? ["Such a message would be stored in ", ends, "."] : "Such a message would reach no queue.",
+    );
   }
   view.live(draw);
   return card("Where would a message go?", [key, headers], drawing, verdict);
@@ -84,10 +119,21 @@ function routing(view, url, vhost, name) {
 function bindingColumns(vhost, name) {
   function unbind({ destination_type, destination, properties_key }) {
     const url = path`bindings/${vhost}/e/${name}/${destination_type[0]}/${destination}/${properties_key}`;
-    ask({ title: `Unbind ${destination}?`, verb: "Unbind", act: () => request("DELETE", url).then(() => "The binding is removed.") });
+    ask({
+      title: `Unbind ${destination}?`,
+      verb: "Unbind",
+      act: () => request("DELETE", url).then(() => "The binding is removed."),
+    });
   }
   return [
-    { title: "Bound to", cell: (binding) => [link(binding.destination_type, vhost, binding.destination), " ", badge(binding.destination_type)] },
+    {
+      title: "Bound to",
+      cell: (binding) => [
+        link(binding.destination_type, vhost, binding.destination),
+        " ",
+        badge(binding.destination_type),
+      ],
+    },
     { title: "Routing key", cell: (binding) => h("code", {}, binding.routing_key) },
     { title: "Arguments", cell: (binding) => settings(binding.arguments) },
     { title: "", number: true, cell: (binding) => binding.source !== "" && button("Unbind", () => unbind(binding)) },
@@ -102,7 +148,9 @@ function bind(vhost, name) {
     { name: "arguments", label: "Arguments", json: true },
   ];
   const act = ({ kind, destination, ...body }) =>
-    request("POST", path`bindings/${vhost}/e/${name}/${kind[0]}/${destination}`, body).then(() => "The binding is added.");
+    request("POST", path`bindings/${vhost}/e/${name}/${kind[0]}/${destination}`, body).then(
+      () => "The binding is added.",
+    );
   ask({ title: `Bind ${name}`, fields, verb: "Bind", act });
 }
 
@@ -111,29 +159,40 @@ export function exchangePage(view, vhost, name) {
   const [figures, delayed] = [h("div", { class: "tiles" }), h("div", { hidden: true })];
   view.live(async () => {
     const exchange = await get(url);
-    update(figures, tiles({
-      "Type": exchange.type,
-      "Virtual host": vhost,
-      "In/s": count(rate(exchange.message_stats, "publish_in")),
-      "Out/s": count(rate(exchange.message_stats, "publish_out")),
-      ...("messages_delayed" in exchange && { Delayed: count(exchange.messages_delayed) }),
-    }));
+    update(
+      figures,
+      tiles({
+        Type: exchange.type,
+        "Virtual host": vhost,
+        "In/s": count(rate(exchange.message_stats, "publish_in")),
+        "Out/s": count(rate(exchange.message_stats, "publish_out")),
+        ...("messages_delayed" in exchange && { Delayed: count(exchange.messages_delayed) }),
+      }),
+    );
     if ("messages_delayed" in exchange && delayed.hidden) {
       delayed.hidden = false;
       delayed.append(browser(view, url, { canTake: false }));
     }
   });
-  const remove = () => ask({
-    title: `Delete ${name}?`,
-    text: "Its bindings go with it, and so do any messages that it delays.",
-    verb: "Delete",
-    act: () => request("DELETE", url).then(() => ((location.hash = "#/exchanges"), `Exchange ${name} is deleted.`)),
-  });
+  const remove = () =>
+    ask({
+      title: `Delete ${name}?`,
+      text: "Its bindings go with it, and so do any messages that it delays.",
+      verb: "Delete",
+      act: () => request("DELETE", url).then(() => `Exchange ${name} is deleted.`),
+      goTo: "#/exchanges",
+    });
   const tools = [
     button("Publish", () => publishDialog(vhost, name)),
     name !== "amq.default" && button("Bind", () => bind(vhost, name)),
     !name.startsWith("amq.") && button("Delete", remove, "bad"),
   ];
-  const bindings = listing(view, `${url}/bindings/source`, bindingColumns(vhost, name), "No bindings.", "Search bindings");
+  const bindings = listing(
+    view,
+    `${url}/bindings/source`,
+    bindingColumns(vhost, name),
+    "No bindings.",
+    "Search bindings",
+  );
   return [heading(name, tools), figures, routing(view, url, vhost, name), delayed, bindings];
 }

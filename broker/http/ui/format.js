@@ -13,10 +13,16 @@ export function bytes(number) {
 
 export function span(ms) {
   if (ms == null) return "–";
-  const units = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"]];
+  const units = [
+    [86_400_000, "d"],
+    [3_600_000, "h"],
+    [60_000, "min"],
+  ];
   const [size, name] = units.find(([size]) => ms >= 2 * size) ?? [1000, "s"];
   return `${Math.max(0, Math.floor(ms / size))} ${name}`;
 }
 
 export const settings = (object) =>
-  Object.entries(object).map(([name, value]) => `${name}: ${JSON.stringify(value)}`).join(", ");
+  Object.entries(object)
+    .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
+    .join(", ");

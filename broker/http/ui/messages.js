@@ -25,7 +25,11 @@ function inspect(message) {
   const part = message.payload_bytes > SHOWN_BYTES ? `, of which the first ${bytes(SHOWN_BYTES)}` : "";
   dialog((close) => [
     bar(h("h2", {}, "Message"), button("Close", close)),
-    facts([["Id", h("code", {}, message.id)], ["Exchange", message.exchange || "(default)"], ["Routing key", message.routing_key]]),
+    facts([
+      ["Id", h("code", {}, message.id)],
+      ["Exchange", message.exchange || "(default)"],
+      ["Routing key", message.routing_key],
+    ]),
     h("p", {}, `Body: ${bytes(message.payload_bytes)}${part}${form}`),
     h("pre", {}, readable(message.payload)),
     h("p", {}, "Properties"),
@@ -78,14 +82,29 @@ export function browser(view, url, { canTake }) {
     chosen[target.checked ? "add" : "delete"](target.value);
     drawTools();
   }
-  const box = ({ id }) => h("input", { type: "checkbox", value: id, checked: chosen.has(id), "aria-label": "Choose", change: toggle });
+  const box = ({ id }) =>
+    h("input", { type: "checkbox", value: id, checked: chosen.has(id), "aria-label": "Choose", change: toggle });
 
   function drawTools() {
-    const turn = (label, isPossible, move) => h("button", { disabled: !isPossible, click: () => (move(), view.attempt(load)) }, label);
+    const turn = (label, isPossible, move) =>
+      h(
+        "button",
+        {
+          disabled: !isPossible,
+          click() {
+            move();
+            view.attempt(load);
+          },
+        },
+        label,
+      );
     const scope = chosen.size > 0 ? count(chosen.size) : "all";
     const offer = (action, tone) => button(`${ACTIONS[action].verb} ${scope}`, () => take(url, action, chosen), tone);
     const actions = [page.items.some(lastDeath) && offer("replay", "primary"), offer("move"), offer("delete", "bad")];
-    const turns = [turn("Previous", cursors.length > 1, () => cursors.pop()), turn("Next", page.next, () => cursors.push(page.next))];
+    const turns = [
+      turn("Previous", cursors.length > 1, () => cursors.pop()),
+      turn("Next", page.next, () => cursors.push(page.next)),
+    ];
     update(tools, canTake && page.items.length > 0 && actions, (page.next || cursors.length > 1) && turns);
   }
 

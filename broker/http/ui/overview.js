@@ -28,7 +28,9 @@ function warnings(nodes) {
   const voters = nodes.filter((node) => node.raft_role !== "learner");
   const up = voters.filter((node) => node.running).length;
   const low = (alarm, what) =>
-    nodes.filter((node) => node[alarm]).map(({ name }) => `${name} is low on ${what}. Publishers are blocked until consumers drain the queues.`);
+    nodes
+      .filter((node) => node[alarm])
+      .map(({ name }) => `${name} is low on ${what}. Publishers are blocked until consumers drain the queues.`);
   const isFragile = voters.length > 1 && up <= Math.floor(voters.length / 2) + 1;
   const fragile = `${up} of ${voters.length} voters are up. The cluster could not survive another failure.`;
   return [...low("disk_free_alarm", "disk space"), ...low("mem_alarm", "memory"), ...(isFragile ? [fragile] : [])];
@@ -45,27 +47,44 @@ export function flowCharts() {
 }
 
 export function overviewPage(view) {
-  const [name, notices, figures, members] = [h("span"), h("div", { class: "notices" }), h("div", { class: "tiles" }), h("div")];
+  const [name, notices, figures, members] = [
+    h("span"),
+    h("div", { class: "notices" }),
+    h("div", { class: "tiles" }),
+    h("div"),
+  ];
   const charts = flowCharts();
   view.live(async () => {
     const { cluster_name, message_stats, queue_totals, object_totals } = await get("overview");
     update(name, h("span", { class: "faint" }, `Cluster ${cluster_name}`));
     charts.add(message_stats, queue_totals);
-    update(figures, tiles({
-      "Ready": count(queue_totals.messages_ready),
-      "Unacked": count(queue_totals.messages_unacknowledged),
-      "Queues": count(object_totals.queues),
-      "Consumers": count(object_totals.consumers),
-      "Connections": count(object_totals.connections),
-      "Unroutable, dropped": count(message_stats.drop_unroutable),
-    }));
+    update(
+      figures,
+      tiles({
+        Ready: count(queue_totals.messages_ready),
+        Unacked: count(queue_totals.messages_unacknowledged),
+        Queues: count(object_totals.queues),
+        Consumers: count(object_totals.consumers),
+        Connections: count(object_totals.connections),
+        "Unroutable, dropped": count(message_stats.drop_unroutable),
+      }),
+    );
   });
   if (session.has("monitoring")) {
     view.live(async () => {
       const nodes = await get("nodes");
       update(members, table(NODES, nodes, "This node has not joined a cluster yet."));
-      update(notices, warnings(nodes).map((text) => h("p", { class: "notice warn" }, text)));
+      update(
+        notices,
+        warnings(nodes).map((text) => h("p", { class: "notice warn" }, text)),
+      );
     });
   }
-  return [heading("Overview", name), notices, figures, charts.element, session.has("monitoring") && card("Nodes", null, members)];
+  return [
+    heading("Overview", name),
+    notices,
+    figures,
+    charts.element,
+    session.has("monitoring") && card("Nodes", null, members),
+  ];
 }

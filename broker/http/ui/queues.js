@@ -20,8 +20,12 @@ const FEATURES = {
 
 function features(queue) {
   const has = (key) => `x-${key}` in queue.arguments || key in queue.effective_policy_definition;
-  const names = Object.entries(FEATURES).filter(([key]) => has(key)).map(([, name]) => name);
-  return [queue.exclusive && "exclusive", queue.auto_delete && "auto-delete", ...names].filter(Boolean).map((name) => badge(name));
+  const names = Object.entries(FEATURES)
+    .filter(([key]) => has(key))
+    .map(([, name]) => name);
+  return [queue.exclusive && "exclusive", queue.auto_delete && "auto-delete", ...names]
+    .filter(Boolean)
+    .map((name) => badge(name));
 }
 
 const figure = (title, key) => ({ title, sort: key, number: true, cell: (queue) => count(queue[key]) });
@@ -65,11 +69,18 @@ async function declare() {
 
 export function queuesPage(view) {
   const add = button("New queue", () => view.attempt(declare), "primary");
-  return [heading("Queues", add), listing(view, "queues", COLUMNS, "No queues yet. They appear as clients declare them.")];
+  return [
+    heading("Queues", add),
+    listing(view, "queues", COLUMNS, "No queues yet. They appear as clients declare them."),
+  ];
 }
 
 function describe(queue) {
-  const reasons = (counts) => Object.entries(counts).filter(([, n]) => n > 0).map(([why, n]) => `${count(n)} ${why}`).join(", ");
+  const reasons = (counts) =>
+    Object.entries(counts)
+      .filter(([, n]) => n > 0)
+      .map(([why, n]) => `${count(n)} ${why}`)
+      .join(", ");
   const policies = [queue.policy, queue.operator_policy].filter(Boolean).join(", ");
   return facts([
     ["Virtual host", queue.vhost],
@@ -89,31 +100,44 @@ export function queuePage(view, vhost, name) {
   view.live(async () => {
     const [queue, bound] = await Promise.all([get(url), get(`${url}/bindings?page=1`)]);
     charts.add(queue.message_stats, queue);
-    update(figures, tiles({
-      "Ready": count(queue.messages_ready),
-      "Unacked": count(queue.messages_unacknowledged),
-      "Awaiting a retry": count(queue.messages_retrying),
-      "Consumers": count(queue.consumers),
-      "Oldest": span(queue.oldest_message_age_ms),
-      "Size": bytes(queue.message_bytes),
-    }));
+    update(
+      figures,
+      tiles({
+        Ready: count(queue.messages_ready),
+        Unacked: count(queue.messages_unacknowledged),
+        "Awaiting a retry": count(queue.messages_retrying),
+        Consumers: count(queue.consumers),
+        Oldest: span(queue.oldest_message_age_ms),
+        Size: bytes(queue.message_bytes),
+      }),
+    );
     update(details, describe(queue));
-    update(consumers, table(CONSUMERS.slice(1), queue.consumer_details.slice(0, 100), "Nobody consumes from this queue."));
+    update(
+      consumers,
+      table(CONSUMERS.slice(1), queue.consumer_details.slice(0, 100), "Nobody consumes from this queue."),
+    );
     update(bindings, table(BINDINGS, bound.items, ""));
   });
-  const purge = () => ask({
-    title: `Purge ${name}?`,
-    text: "Its ready messages are deleted for good. Those that consumers hold stay.",
-    verb: "Purge",
-    act: () => request("DELETE", `${url}/contents`).then(() => "The queue is purged."),
-  });
-  const remove = () => ask({
-    title: `Delete ${name}?`,
-    text: "Its messages and bindings go with it, and its consumers are cancelled.",
-    verb: "Delete",
-    act: () => request("DELETE", url).then(() => ((location.hash = "#/queues"), `Queue ${name} is deleted.`)),
-  });
-  const tools = [button("Publish", () => publishDialog(vhost, "amq.default", name)), button("Purge", purge), button("Delete", remove, "bad")];
+  const purge = () =>
+    ask({
+      title: `Purge ${name}?`,
+      text: "Its ready messages are deleted for good. Those that consumers hold stay.",
+      verb: "Purge",
+      act: () => request("DELETE", `${url}/contents`).then(() => "The queue is purged."),
+    });
+  const remove = () =>
+    ask({
+      title: `Delete ${name}?`,
+      text: "Its messages and bindings go with it, and its consumers are cancelled.",
+      verb: "Delete",
+      act: () => request("DELETE", url).then(() => `Queue ${name} is deleted.`),
+      goTo: "#/queues",
+    });
+  const tools = [
+    button("Publish", () => publishDialog(vhost, "amq.default", name)),
+    button("Purge", purge),
+    button("Delete", remove, "bad"),
+  ];
   return [
     heading(name, tools),
     figures,

@@ -10,8 +10,16 @@ const PAGE_SIZE = 50;
 // A column is {title, cell, number?, sort?}.
 export function table(columns, rows, whenEmpty, head = ({ title }) => h("th", {}, title)) {
   if (rows.length === 0) return empty(whenEmpty);
-  const aligned = (element, { number }) => (number && element.classList.add("number"), element);
-  const line = (row) => h("tr", {}, columns.map((column) => aligned(h("td", {}, column.cell(row)), column)));
+  function aligned(element, { number }) {
+    if (number) element.classList.add("number");
+    return element;
+  }
+  const line = (row) =>
+    h(
+      "tr",
+      {},
+      columns.map((column) => aligned(h("td", {}, column.cell(row)), column)),
+    );
   const titles = columns.map((column) => aligned(head(column), column));
   return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, rows.map(line)));
 }

@@ -9,10 +9,17 @@ export const heading = (title, ...tools) => bar(h("h1", {}, title), tools);
 export const badge = (text, tone = "faint") => h("span", { class: `badge ${tone}` }, text);
 export const empty = (text) => h("p", { class: "empty" }, text);
 export const button = (label, click, tone) => h("button", { type: "button", class: tone, click }, label);
-export const facts = (pairs) => h("dl", {}, pairs.filter(Boolean).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+export const facts = (pairs) =>
+  h(
+    "dl",
+    {},
+    pairs.filter(Boolean).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 
 export const tiles = (figures) =>
-  Object.entries(figures).map(([name, value]) => h("div", { class: "card" }, h("span", { class: "faint" }, name), h("b", {}, value)));
+  Object.entries(figures).map(([name, value]) =>
+    h("div", { class: "card" }, h("span", { class: "faint" }, name), h("b", {}, value)),
+  );
 
 // `kind` is "queue" or "exchange".
 export function link(kind, vhost, name) {
@@ -28,8 +35,17 @@ export function toast(text, tone = "good") {
 
 function field({ name, label, hint, options, json, lines, optional, ...attributes }) {
   const control = options
-    ? h("select", { name }, options.map((option) => h("option", {}, option)))
-    : h(json || lines ? "textarea" : "input", { name, required: !optional && !json, spellcheck: "false", ...attributes });
+    ? h(
+        "select",
+        { name },
+        options.map((option) => h("option", {}, option)),
+      )
+    : h(json || lines ? "textarea" : "input", {
+        name,
+        required: !optional && !json,
+        spellcheck: "false",
+        ...attributes,
+      });
   return h("label", {}, label, control, hint && h("small", {}, hint));
 }
 
@@ -63,19 +79,24 @@ export function form(head, fields, buttons, submit) {
 }
 
 export function dialog(content) {
-  const element = h("dialog", { close: () => element.remove() }, content(() => element.close()));
+  const element = h(
+    "dialog",
+    { close: () => element.remove() },
+    content(() => element.close()),
+  );
   document.body.append(element);
   element.showModal();
 }
 
 // `act` returns what to tell the user.
-export function ask({ title, text, fields = [], verb, act }) {
+export function ask({ title, text, fields = [], verb, act, goTo }) {
   dialog((close) => {
     const buttons = bar(h("span"), button("Cancel", close), h("button", { class: "primary" }, verb));
     return form([h("h2", {}, title), text && h("p", {}, text)], fields, buttons, async (values) => {
       toast(await act(values));
       close();
-      dispatchEvent(new Event("changed"));
+      if (goTo) location.hash = goTo;
+      else dispatchEvent(new Event("changed"));
     });
   });
 }

@@ -1,0 +1,34 @@
+"""An installed binary serves AMQP and the UI outside the checkout."""
+
+import os
+import tarfile
+
+import pytest
+
+from deploy.containers import DEPLOY, run
+
+
+@pytest.fixture
+def check_serves(new_node, channel_on, tmp_path):
+    def check_serves(binary, *flags):
+        node = new_node(flags=flags, wrapper=["env", "--chdir", str(tmp_path)])
+        node.binary = binary
+        assert channel_on(node.start()).queue_declare("hello").method.queue == "hello"
+        assert [node.request(path)[0] for path in ("/", "/app.js")] == [200, 200]
+
+    return check_serves
+
+
+def test_the_archive(binary, tmp_path, check_serves):
+    with tarfile.open(run(DEPLOY / "dist", binary, tmp_path)) as archive:
+        archive.extractall(tmp_path, filter="data")
+    (top,) = (path for path in tmp_path.glob("warren-*") if path.is_dir())
+    assert {"warren.service", "LICENSE", "README.md"} <= {path.name for path in top.iterdir()}
+    check_serves(top / "warren", "--config", str(top / "warren.toml"))
+
+
+@pytest.mark.skipif("TEST_CARGO_INSTALL" not in os.environ, reason="compiles everything again; set TEST_CARGO_INSTALL")
+@pytest.mark.timeout(1800)
+def test_cargo_install(tmp_path, check_serves):
+    run("cargo", "install", "--locked", "--git", DEPLOY.parent.as_uri(), "--root", tmp_path, "warren", cwd=tmp_path)
+    check_serves(tmp_path / "bin/warren")

@@ -1,0 +1,107 @@
+"""The commands that operate a running cluster."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness import Port, warren
+from support import Api, dead_letter_to, drain, eventually, get, ready
+
+
+def commands_for(node):
+    def run(*arguments, status=0, **options):
+        result = warren(*arguments, env={"WARREN_URL": node.http_url}, **options)
+        assert result.returncode == status, result.stderr
+        return result.stdout if status == 0 else result.stderr
+
+    return run
+
+
+@pytest.fixture
+def run(single):
+    return commands_for(single)
+
+
+def test_a_message_is_published_peeked_at_replayed_and_purged(run, publisher):
+    publisher.queue_declare("dead")
+    publisher.queue_declare("a/b", arguments=dead_letter_to("dead"))
+    run("publish", "a/b", "-H", "tenant=7", "-P", "priority=3", stdin="\x1b[2Jhello")
+    message = get(publisher, "a/b")
+    assert (message.text, message.headers, message.properties.priority) == ("\x1b[2Jhello", {"tenant": "7"}, 3)
+    publisher.basic_reject(message.tag, requeue=False)
+    eventually(lambda: ready(publisher, "dead"), 1)
+
+    assert [line.split()[:3] for line in run("queues", "--sort", "messages").splitlines()] == [
+        ["VHOST", "QUEUE", "READY"],
+        ["/", "dead", "1"],
+        ["/", "a/b", "0"],
+    ]
+    assert "\\u{1b}[2Jhello" in run("peek", "dead")
+    (peeked,) = json.loads(run("peek", "dead", "--json"))
+    assert run("replay", "dead", peeked["id"]) == "Replayed 1 messages.\n"
+    assert ready(publisher, "a/b") == 1
+    run("purge", "a/b")
+    assert drain(publisher, "a/b") == []
+
+
+def test_users_are_added_granted_listed_and_deleted(run, connect, single):
+    run("users", "add", "app", "--tags", "management", stdin="s3cret\n")
+    run("users", "grant", "app")
+    assert connect(login=("app", "s3cret")).is_open
+    assert json.loads(run("users", "--json"))[0] == {"name": "app", "tags": ["management"], "vhosts": ["/"]}
+    assert "Not administrator" in run("users", "--user", "app", "--password", "s3cret", status=1)
+    run("users", "delete", "app")
+    assert "app" not in run("users")
+
+
+def test_definitions_and_backups_go_through_files(run, tmp_path):
+    assert 'Skipped queue "clicks"' in run("definitions", "import", Path(__file__).with_name("definitions.json"))
+    run("definitions", "export", tmp_path / "out.json")
+    assert [queue["name"] for queue in json.loads((tmp_path / "out.json").read_bytes())["queues"]] == ["orders"]
+    run("backup", tmp_path / "backup")
+    assert [(tmp_path / name).stat().st_mode & 0o77 for name in ("out.json", "backup")] == [0, 0]
+    assert "Users: 2, queues: 1" in run("restore", tmp_path / "backup", "--data-dir", tmp_path / "new")
+
+
+def test_errors_say_what_to_do_next(run):
+    assert "check the name and --vhost" in run("peek", "missing", status=1)
+    assert "nothing is bound" in run("publish", "missing", "m", status=1)
+    assert "WARREN_PASSWORD" in run("queues", "--password", "wrong", status=1)
+    assert "is a node running there?" in run("ready", "--url", f"http://{Port()}", status=1)
+    assert "_warren" in run("completions", "bash")
+
+
+def test_status_warns_when_another_failure_would_stop_the_cluster(cluster):
+    leader, near, far = cluster.roles()
+    run = commands_for(leader)
+    eventually(lambda: json.loads(run("status", "--json"))["warnings"], [])
+    far.kill()
+    eventually(lambda: "could not survive another failure: 2 of 3" in run("status"))
+    assert "would lose the majority" in run("nodes", "remove", str(near.id), status=1)
+    run("nodes", "remove", str(far.id))
+    assert len(run("nodes").splitlines()) == 3
+
+
+def test_migrate_moves_definitions_and_messages_and_can_run_again(single, new_node, channel_on):
+    """The source is a Warren too, since it speaks as RabbitMQ does."""
+    source, target = single, new_node(env={"WARREN_DEFAULT_USER": "admin", "WARREN_DEFAULT_PASS": "secret"}).start()
+    old = channel_on(source)
+    old.exchange_declare("events", "topic")
+    for queue in ("audit", "orders"):
+        old.queue_bind(old.queue_declare(queue, durable=True).method.queue, "events", "#")
+    for number in range(30):
+        old.basic_publish("events", f"order.{number}", str(number))
+    api = Api(target.http_url, target.login)
+    api.create(
+        "policies/%2f/small", {"pattern": "orders", "definition": {"max-length": 9, "overflow": "reject-publish"}}
+    )
+    command = ["migrate", "--from", source.http_url, "--user", "admin", "--password", "secret"]
+
+    assert "running the command again" in commands_for(target)(*command, status=1)
+    api.delete("policies/%2f/small")
+    assert "Moved 21 messages." in commands_for(target)(*command)
+    new = channel_on(target)
+    assert get(new, "audit", auto_ack=True).method.routing_key == "order.0"
+    assert [drain(new, "audit"), drain(new, "orders")] == [[str(n) for n in range(first, 30)] for first in (1, 0)]
+    assert drain(old, "audit") + drain(old, "orders") == []

@@ -1,0 +1,78 @@
+"""The web UI in a real browser."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from support import PATIENCE, dead_letter_to, drain, get, need_tool, publish
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def page(single):
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        page, errors = playwright.chromium.launch(executable_path=need_tool("chromium")).new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: request.url.startswith(single.http_url) or errors.append(request.url))
+        page.goto(single.http_url)
+        yield page
+    assert errors == []
+
+
+def log_in(page, password):
+    page.get_by_label("User").fill("guest")
+    page.get_by_label("Password").fill(password)
+    page.keyboard.press("Enter")
+
+
+def test_an_operator_sees_a_queue_fill_browses_it_and_replays_a_dead_letter(page, publisher):
+    log_in(page, "wrong")
+    expect(page.get_by_role("alert")).to_have_text("Login failed")
+    log_in(page, "guest")
+    expect(page.get_by_role("row", name="warren@node-1")).to_contain_text("leader")
+
+    page.get_by_role("link", name="Queues").click()
+    expect(page.get_by_text("No queues yet")).to_be_visible()
+    publisher.queue_declare(MARKUP)
+    publisher.queue_declare("work", arguments=dead_letter_to(MARKUP))
+    publish(publisher, "work", "first", MARKUP, headers={MARKUP: MARKUP})
+    expect(page.get_by_role("row", name="work").get_by_role("cell").nth(3)).to_have_text("2")
+    for _ in range(2):
+        publisher.basic_reject(get(publisher, "work").tag, requeue=False)
+
+    page.keyboard.press("/")
+    page.keyboard.type("<IMG")
+    expect(page.get_by_role("row")).to_have_count(2)
+    page.get_by_role("link", name=MARKUP).click()
+    row = page.get_by_role("row", name=f"{MARKUP} {MARKUP} rejected in work")
+    row.get_by_role("button", name="Open").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f'"{MARKUP}": "{MARKUP}"')
+    assert page.locator("img").count() == 1  # The logo.
+    page.keyboard.press("Escape")
+    row.get_by_role("checkbox").check()
+    page.get_by_role("button", name="Replay 1").click()
+    page.get_by_role("dialog").get_by_role("button", name="Replay").click()
+    expect(page.get_by_role("status")).to_have_text("Replayed 1 message.")
+    assert [drain(publisher, "work"), drain(publisher, MARKUP)] == [[MARKUP], ["first"]]
+
+
+def test_every_page_loads_and_an_exchange_shows_where_a_key_would_go(page, publisher, single):
+    publisher.queue_bind(publisher.queue_declare("europe").method.queue, "amq.topic", "eu.#")
+    publisher.basic_consume("europe", print)
+    log_in(page, "guest")
+    for tab, words in [
+        ("Connections", "Pika"),
+        ("Consumers", "europe"),
+        ("Policies", "None yet"),
+        ("Users", "administrator"),
+    ]:
+        page.get_by_role("link", name=tab).click()
+        expect(page.get_by_role("main")).to_contain_text(words)
+    page.get_by_role("link", name="Exchanges").click()
+    page.get_by_role("link", name="amq.topic").click()
+    expect(page.get_by_role("status")).to_have_text("Such a message would reach no queue.")
+    page.get_by_label("Routing key").fill("eu.paid")
+    expect(page.get_by_role("status")).to_have_text("Such a message would be stored in europe.")
+    single.kill()
+    expect(page.get_by_role("alert")).to_contain_text("This node does not answer")
