@@ -7,6 +7,7 @@ use warren_wire::method::*;
 use warren_wire::{AmqpError, Frame, FrameKind, ReplyCode};
 
 use super::content::{Assembly, Expecting};
+use super::credit::Credit;
 use super::limits::TRANSACTION_BYTES_MAX;
 use super::link::Link;
 
@@ -65,6 +66,7 @@ pub struct Channel {
     pub last_published: u64,
     pub last_confirmed: u64,
     pub last_delivered: u64,
+    pub credit: Credit,
     pub tags: BTreeMap<ConsumerId, Name>,
     pub consumers: BTreeMap<Name, ConsumerId>,
     pub reply_consumer: Option<ReplyConsumer>,
@@ -88,6 +90,7 @@ impl Channel {
             last_published: 0,
             last_confirmed: 0,
             last_delivered: 0,
+            credit: Credit::default(),
             tags: BTreeMap::new(),
             consumers: BTreeMap::new(),
             reply_consumer: None,
@@ -188,7 +191,11 @@ impl Channel {
             (true, _) => Tags::UpTo(tag),
         };
         link.commands.settle(self.id, tags, outcome);
-        link.is_urgent |= !self.is_transactional();
+        if !self.is_transactional() {
+            self.credit.ack(if multiple && tag == 0 { self.last_delivered } else { tag }, multiple);
+            link.is_urgent |= outcome != Outcome::Ack || self.credit.runs_low(self.last_delivered);
+            link.has_acks = true;
+        }
         self.has_unanswered = true;
         Ok(())
     }

@@ -55,6 +55,7 @@ impl Channel {
             let properties = message.delivered_properties(delivery.delivery_count);
             link.output.content(self.id.number, link.profile.frame_max, &properties, message.body, holder);
             self.last_delivered = delivery.tag;
+            link.is_urgent |= link.has_acks && self.credit.runs_low(delivery.tag);
         }
         link.await_write(self.id.number, delivery);
     }

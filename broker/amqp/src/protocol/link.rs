@@ -53,6 +53,8 @@ pub struct Link {
     pub commands: Commands,
     /// Somebody waits for one of the commands. Otherwise they can share a commit with whatever comes next.
     pub is_urgent: bool,
+    /// Acks are among the commands, so they must not wait for long.
+    pub has_acks: bool,
     pub output: Output,
     pub awaited_replies: usize,
     /// The connection has asked for messages, so it may hold some that others wait for.
@@ -71,6 +73,7 @@ impl Link {
             profile,
             commands: Commands::new(),
             is_urgent: false,
+            has_acks: false,
             output: Output::default(),
             awaited_replies: 0,
             has_taken_messages: false,
@@ -85,7 +88,7 @@ impl Link {
     pub fn due_commands(&mut self, even_unhurried: bool) -> Option<&mut Commands> {
         let is_due = self.is_urgent || even_unhurried || self.commands.len() >= UNHURRIED_BYTES_MAX;
         (is_due && !self.commands.is_empty()).then(|| {
-            (self.is_urgent, self.unhurried_window_bytes) = (false, 0);
+            (self.is_urgent, self.has_acks, self.unhurried_window_bytes) = (false, false, 0);
             &mut self.commands
         })
     }

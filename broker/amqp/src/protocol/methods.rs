@@ -79,7 +79,10 @@ impl Channel {
                 let delete = Topology::DeleteQueue { name: self.queue_name(queue)?, if_unused, if_empty };
                 Ok((Request::Topology(delete), unless(nowait, Answer::DeleteOk)))
             }
-            Method::BasicQos(qos) => set_prefetch(qos, link.profile.qos_is_channel_wide),
+            Method::BasicQos(qos) => {
+                self.credit.limit(qos.prefetch_count);
+                set_prefetch(qos, link.profile.qos_is_channel_wide)
+            }
             Method::BasicConsume(consume) => self.consume(consume),
             Method::BasicCancel(cancel) => self.cancel(cancel),
             Method::BasicGet(BasicGet { queue, no_ack }) => {

@@ -4,6 +4,7 @@ mod backlog;
 mod channel;
 mod connection;
 mod content;
+mod credit;
 mod events;
 mod handshake;
 mod heartbeat;
