@@ -41,7 +41,7 @@ impl Default for Options {
         Self {
             disk: Arc::new(OsDisk),
             segment_bytes: 32 << 20,
-            cache_bytes: 16 << 20,
+            cache_bytes: 8 << 20,
             spare_segments: 4,
             stepped: false,
             observe_sync: Arc::new(drop),

@@ -197,6 +197,7 @@ SCALE = [
 FAULTS = [
     Row("failover/killed", "Leader killed", partial(scenarios.failover, kill=True), [pause(100)]),
     Row("failover/frozen", "Leader frozen", partial(scenarios.failover, kill=False), [pause(1000)]),
+    Unpaired("failover/stopped", "Leader stopped and started", scenarios.rolling_restart, [pause(100)]),
     Unpaired(
         "refill",
         "A wiped node refilled with 2 GB",

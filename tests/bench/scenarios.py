@@ -139,6 +139,17 @@ def failover(trial: Trial, kill: bool) -> Values:
             wait_serving(trial.broker)
 
 
+def rolling_restart(trial: Trial) -> Values:
+    """Stops the leader gracefully and starts it again, with clients on the other nodes."""
+    leader = trial.warren.nodes[0]
+    load = trial.start(f"{STEADY_LOAD} --publishers 2 --queue {trial.queue()} --duration 3", ON_FOLLOWERS)
+    load.wait_measuring()
+    time.sleep(0.5)
+    leader.stop()
+    leader.start()
+    return load.result()
+
+
 def slow_follower(trial: Trial) -> Values:
     """The node without clients runs for a fifth of the time."""
     pid = trial.broker.pids()[2]

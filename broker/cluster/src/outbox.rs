@@ -4,18 +4,20 @@
 //! the state machine skips repeats and whatever follows a gap. So each is applied once, in order, whatever fails.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::time::Instant;
 
-/// A batch ends once it would exceed this, so one that is larger holds a single buffer.
-const BATCH_BYTES_MAX: usize = 1 << 20;
-/// How many batches that are not full may be under way. Whatever arrives meanwhile shares the next one, so batches
-/// grow with the load and no timer is needed.
-const PARTIAL_BATCHES_MAX: usize = 2;
-const IN_FLIGHT_BYTES_MAX: usize = 4 << 20;
-/// Beyond this, each connection may have only one buffer waiting, and so they take turns.
-const QUEUED_BYTES_MAX: usize = 2 << 20;
+/// How many batches may be under way. Whatever arrives meanwhile shares the next one, so batches grow with the load
+/// and no timer is needed.
+const BATCHES_MAX: usize = 2;
+/// A batch ends before it would exceed this, unless it is a single buffer. Acks wait behind the batches under way, so
+/// larger ones would let a flood of publishes slow its own consumers.
+const BATCH_BYTES: usize = 256 << 10;
+/// Where even the quickest commit takes many times this, batches may be as many times larger, to keep the throughput.
+const QUICK_COMMIT: Duration = Duration::from_millis(1);
+const BATCH_SCALE_MAX: usize = 16;
 /// A lone buffer of this size becomes a batch without a copy. A smaller one may pin far more memory than it uses.
 const UNCOPIED_BYTES_MIN: usize = 64 << 10;
 
@@ -40,6 +42,7 @@ pub(crate) struct Outbox {
     /// How many of the batches in flight have gone out since the last [`Self::rewind`].
     sent: usize,
     next_sequence: u64,
+    quickest_commit: Option<Duration>,
 }
 
 impl Outbox {
@@ -53,15 +56,19 @@ impl Outbox {
         self.last_ticket()
     }
 
-    /// Whether a connection whose last buffer got `ticket` may submit another.
+    fn batch_bytes_max(&self) -> usize {
+        let scale = self.quickest_commit.map_or(1, |took| took.div_duration_f64(QUICK_COMMIT) as usize);
+        BATCH_BYTES * scale.clamp(1, BATCH_SCALE_MAX)
+    }
+
+    /// Whether a connection whose last buffer got `ticket` may submit another. Once a whole batch is waiting, each may
+    /// have only one buffer there, and so they take turns.
     pub fn has_room(&self, ticket: Ticket) -> bool {
-        self.queued_bytes < QUEUED_BYTES_MAX || ticket.0 <= self.sealed_bytes
+        self.queued_bytes < self.batch_bytes_max() || ticket.0 <= self.sealed_bytes
     }
 
     pub fn has_next(&self) -> bool {
-        let may_seal = self.in_flight.len() < PARTIAL_BATCHES_MAX || self.queued_bytes >= BATCH_BYTES_MAX;
-        self.sent < self.in_flight.len()
-            || (!self.queued.is_empty() && may_seal && self.in_flight_bytes < IN_FLIGHT_BYTES_MAX)
+        self.sent < self.in_flight.len() || (!self.queued.is_empty() && self.in_flight.len() < BATCHES_MAX)
     }
 
     /// The batch to send now, if any.
@@ -77,8 +84,8 @@ impl Outbox {
     }
 
     fn seal(&mut self, now: Instant) {
-        let (mut count, mut bytes) = (1, self.queued[0].len());
-        while let Some(buffer) = self.queued.get(count).filter(|buffer| bytes + buffer.len() <= BATCH_BYTES_MAX) {
+        let (mut count, mut bytes, bytes_max) = (1, self.queued[0].len(), self.batch_bytes_max());
+        while let Some(buffer) = self.queued.get(count).filter(|buffer| bytes + buffer.len() <= bytes_max) {
             (count, bytes) = (count + 1, bytes + buffer.len());
         }
         let mut buffers = self.queued.drain(..count);
@@ -102,8 +109,9 @@ impl Outbox {
     }
 
     /// Lets go of the oldest batch, if the state machine, which expects `expected` next, has applied it.
-    pub fn pop_applied(&mut self, expected: u64) -> Option<Batch> {
+    pub fn pop_applied(&mut self, expected: u64, now: Instant) -> Option<Batch> {
         let batch = self.in_flight.pop_front_if(|batch| batch.sequence < expected)?;
+        self.quickest_commit = self.quickest_commit.into_iter().chain([now - batch.sealed_at]).min();
         self.in_flight_bytes -= batch.commands.len();
         self.sent = self.sent.saturating_sub(1);
         Some(batch)
@@ -143,7 +151,7 @@ mod tests {
         assert_eq!(send(&mut outbox, "b"), [(1, "b".into())]);
         assert_eq!(send(&mut outbox, "c"), []);
         assert_eq!(send(&mut outbox, "d"), []);
-        outbox.pop_applied(1).unwrap();
+        outbox.pop_applied(1, Instant::now()).unwrap();
         assert_eq!(sent(&mut outbox), [(2, "cd".into())]);
     }
 
@@ -154,8 +162,8 @@ mod tests {
         send(&mut outbox, "b");
         send(&mut outbox, "c");
         outbox.rewind();
-        outbox.pop_applied(1).unwrap();
-        assert_eq!(outbox.pop_applied(1), None);
+        outbox.pop_applied(1, Instant::now()).unwrap();
+        assert_eq!(outbox.pop_applied(1, Instant::now()), None);
         assert_eq!(sent(&mut outbox), [(1, "b".into()), (2, "c".into())]);
     }
 
@@ -168,8 +176,20 @@ mod tests {
             flooding = outbox.submit(vec![0; 100_000].into());
             sent(&mut outbox);
         }
-        assert!(flooding.0 < (IN_FLIGHT_BYTES_MAX + BATCH_BYTES_MAX + QUEUED_BYTES_MAX + 100_000) as u64);
+        assert!(flooding.0 < ((BATCHES_MAX + 1) * BATCH_BYTES + 100_000) as u64);
         assert!(outbox.has_room(quiet));
+    }
+
+    #[test]
+    fn batches_are_larger_where_commits_are_slow() {
+        let mut outbox = Outbox::new(0);
+        outbox.submit("first".into());
+        let sealed_at = outbox.next(Instant::now()).unwrap().sealed_at;
+        outbox.pop_applied(1, sealed_at + 3 * QUICK_COMMIT).unwrap();
+        for _ in 0..5 {
+            outbox.submit(vec![0; BATCH_BYTES].into());
+        }
+        assert_eq!(sent(&mut outbox)[0].1.len(), 3 * BATCH_BYTES);
     }
 
     #[test]

@@ -10,9 +10,9 @@ use warren_state::{Commands, Name, Parked, Ticket};
 
 use crate::replica::Replica;
 
-const ROUND_MESSAGES_MAX: usize = 4096;
+const ROUND_MESSAGES_MAX: usize = 1024;
 /// A round ends with the message that takes it past this.
-const ROUND_BYTES: u64 = 1 << 20;
+const ROUND_BYTES: u64 = 256 << 10;
 
 pub(crate) async fn run(replica: Arc<Replica>) {
     let mut done = Ticket::default();

@@ -125,7 +125,7 @@ impl Tenure {
     /// Lets go of the batches before `expected`, the sequence number that the state machine waits for.
     pub fn applied(&self, expected: u64, metrics: &Metrics) {
         let mut sending = self.sending.lock();
-        while let Some(batch) = sending.outbox.pop_applied(expected) {
+        while let Some(batch) = sending.outbox.pop_applied(expected, Instant::now()) {
             metrics.batch_applied(batch.commands.len(), batch.sealed_at.elapsed());
         }
         wake_stream(sending);

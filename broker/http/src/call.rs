@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde_json::Value;
+use tokio::time::Instant;
 use warren_state::{Admin, Exchange, Queue, State, User, Vhost};
 
 use crate::access::sees;
@@ -25,6 +26,7 @@ pub struct Call {
     pub server: Arc<Server>,
     pub user: User,
     pub state: State,
+    pub began: Instant,
     pub past: Option<Past>,
     pub path: HashMap<String, String>,
     pub query: HashMap<String, String>,

@@ -13,7 +13,7 @@ use axum::routing::{get, on};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::access::Tag::{Administrator, Management, Monitoring, Policymaker};
 use crate::access::{self, Credentials, Peer, Tag};
@@ -232,7 +232,7 @@ async fn admit(route: &'static Route, server: Arc<Server>, request: Request) -> 
     access::refuse_other_sites(&parts.headers)?;
     let credentials = Credentials::of(&parts.headers)?;
     let barrier = server.node.read_barrier().await;
-    let state = server.node.state();
+    let (state, began, past) = (server.node.state(), Instant::now(), server.history.past());
     if !matches!(route.handler, Handler::Local(_)) || !state.is_bootstrapped() {
         barrier?;
     }
@@ -249,8 +249,8 @@ async fn admit(route: &'static Route, server: Arc<Server>, request: Request) -> 
     let Query(query) = Query::try_from_uri(&parts.uri).map_err(Refusal::bad)?;
     let is_large = route.path.ends_with("/publish") || route.path.starts_with("/api/definitions");
     let body = read_body(body, if is_large { LARGE_BODY_BYTES_MAX } else { BODY_BYTES_MAX }).await?;
-    let past = server.history.past();
-    Ok(Call { route: route.path, server, user, state, past, path, query, headers: parts.headers, body })
+
+    Ok(Call { route: route.path, server, user, state, began, past, path, query, headers: parts.headers, body })
 }
 
 async fn read_body(body: Body, bytes_max: usize) -> Result<Bytes> {

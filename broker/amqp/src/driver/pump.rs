@@ -27,9 +27,7 @@ use crate::protocol::{Beat, Connection, Heartbeat};
 
 /// Commands that nobody waits for are submitted after this time at the latest. A connection that has been idle for as
 /// long gives back its buffers.
-const REST_TIME: Duration = Duration::from_millis(50);
-/// How long acks whose credit nobody needs may wait for others to share their commit.
-const ACK_TIME: Duration = Duration::from_millis(4);
+const REST_TIME: Duration = Duration::from_millis(10);
 /// How long a closing connection waits for its client to read what it is owed.
 const CLOSING_TIME: Duration = Duration::from_secs(30);
 /// After so many bytes the task lets others run, among them those that commit what it has submitted.
@@ -64,7 +62,6 @@ pub struct Pump<'a> {
     tick_period: Duration,
     tick: Pin<Box<Sleep>>,
     rest: Option<Pin<Box<Sleep>>>,
-    ack_limit: Option<Pin<Box<Sleep>>>,
     was_busy: bool,
     closing_limit: Option<Pin<Box<Sleep>>>,
     _permit: OwnedSemaphorePermit,
@@ -101,7 +98,6 @@ impl<'a> Pump<'a> {
             tick_period,
             tick: Box::pin(sleep(tick_period)),
             rest: None,
-            ack_limit: None,
             was_busy: false,
             closing_limit: None,
             _permit: permit,
@@ -302,11 +298,7 @@ impl<'a> Pump<'a> {
             (self.rest, self.was_busy) = (Some(Box::pin(sleep(REST_TIME))), false);
         }
         let has_rested = self.rest.take_if(|rest| rest.poll_unpin(context).is_ready()).is_some();
-        if self.ack_limit.is_none() && self.connection.has_unsubmitted_acks() {
-            self.ack_limit = Some(Box::pin(sleep(ACK_TIME)));
-        }
-        let are_acks_due = self.ack_limit.take_if(|limit| limit.poll_unpin(context).is_ready()).is_some();
-        if has_rested || are_acks_due {
+        if has_rested {
             self.submit(true);
         }
         let has_ticked = self.tick.poll_unpin(context).is_ready();

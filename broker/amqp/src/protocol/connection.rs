@@ -365,10 +365,6 @@ impl Connection {
         self.link.due_commands(even_unhurried)
     }
 
-    pub fn has_unsubmitted_acks(&self) -> bool {
-        self.link.has_acks
-    }
-
     pub fn is_opening(&self) -> bool {
         self.phase == Phase::Opening
     }

@@ -53,7 +53,7 @@ pub struct Link {
     pub commands: Commands,
     /// Somebody waits for one of the commands. Otherwise they can share a commit with whatever comes next.
     pub is_urgent: bool,
-    /// Acks are among the commands, so they must not wait for long.
+    /// Acks are among the commands, which become urgent once a consumer needs their credit.
     pub has_acks: bool,
     pub output: Output,
     pub awaited_replies: usize,

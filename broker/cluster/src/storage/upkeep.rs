@@ -12,8 +12,9 @@ use crate::life::Ending;
 use crate::replica::Replica;
 use crate::status;
 
-/// How often the dead bytes are counted, which takes a walk over all messages.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
+/// How often the dead bytes are counted at most. That takes a walk over all messages, which gets one part of the time.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
+const SURVEY_TIME_PARTS: u32 = 100;
 /// Between mebibytes.
 const SCRUB_PAUSE: Duration = Duration::from_millis(64);
 const SCRUB_INTERVAL: Duration = Duration::from_secs(24 * 3600);
@@ -47,13 +48,21 @@ struct Upkeep {
     /// What the last collection could not free.
     dead_bytes_left: u64,
     surveyed_at: Instant,
+    survey_took: Duration,
     surveyed_index: u64,
 }
 
 pub(crate) async fn run(replica: Arc<Replica>) -> Ending {
     let (pause, surveyed_at) = (replica.timing.heartbeat() / 2, Instant::now());
-    let mut upkeep =
-        Upkeep { replica, uncollected: None, collected_below: 0, dead_bytes_left: 0, surveyed_at, surveyed_index: 0 };
+    let mut upkeep = Upkeep {
+        replica,
+        uncollected: None,
+        collected_below: 0,
+        dead_bytes_left: 0,
+        surveyed_at,
+        survey_took: Duration::ZERO,
+        surveyed_index: 0,
+    };
     loop {
         sleep(pause).await;
         if let Err(error) = upkeep.round().await {
@@ -95,7 +104,8 @@ impl Upkeep {
 
     /// Whether a snapshot would free more than it costs.
     async fn survey(&mut self, space: Space) -> raft_store::Result<bool> {
-        if self.surveyed_at.elapsed() < if space.is_short { self.replica.timing.report() } else { SURVEY_INTERVAL } {
+        let usual = SURVEY_INTERVAL.max(self.survey_took * SURVEY_TIME_PARTS).min(10 * SURVEY_INTERVAL);
+        if self.surveyed_at.elapsed() < if space.is_short { self.replica.timing.report() } else { usual } {
             return Ok(false);
         }
         let applied = *self.replica.mirror.applied.borrow();
@@ -109,6 +119,7 @@ impl Upkeep {
         }
         let bodies = BodiesOf(self.replica.shared.state.lock().clone());
         let dead_bytes = self.replica.on_store(move |store| Ok(dead_bytes(store, &bodies))).await?;
+        self.survey_took = self.surveyed_at.elapsed();
         Ok(space.is_worth_freeing(dead_bytes.saturating_sub(self.dead_bytes_left)))
     }
 

@@ -11,7 +11,7 @@ use crate::call::{Answer, Call};
 use crate::error::{Found, Refusal};
 use crate::json::{merged, of_table};
 use crate::listing::{self, Row};
-use crate::node_name;
+use crate::{node_name, rates};
 
 #[derive(Clone)]
 pub struct Open<'a> {
@@ -105,8 +105,7 @@ impl Row for OpenChannel<'_> {
 
     fn json(&self, call: &Call) -> Value {
         let Self { open, id, channel, .. } = self;
-        let flows = |it: &Channel| [("publish", it.published), ("deliver_get", it.delivered), ("ack", it.acked)];
-        let before = call.past_of(open.vhost).and_then(|vhost| vhost.channel(*id));
+        let before = call.past_of(open.vhost).map(|past| past.channels.of(*id)).unwrap_or_default();
         let details = json!({
             "vhost": open.vhost.name,
             "state": "running",
@@ -118,7 +117,7 @@ impl Row for OpenChannel<'_> {
             "consumer_count": channel.consumer_count(),
             "messages_unacknowledged": channel.unacked_count(),
             "acks_uncommitted": channel.uncommitted_count(),
-            "message_stats": call.stats(flows(channel), before.into_iter().flat_map(flows)),
+            "message_stats": call.stats(rates::of_channel(channel), before),
         });
         merged(open.channel_summary(call, id.number), details)
     }

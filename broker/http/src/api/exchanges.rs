@@ -13,6 +13,7 @@ use crate::call::{Answer, Call, created, done};
 use crate::fields::Fields;
 use crate::json::{merged, of_table};
 use crate::listing::{self, Row};
+use crate::rates;
 
 pub fn definition(vhost: &Vhost, exchange: &Exchange) -> Value {
     json!({
@@ -44,9 +45,8 @@ impl Row for (&Vhost, &Exchange) {
 
     fn json(&self, call: &Call) -> Value {
         let (vhost, exchange) = *self;
-        let flows = |it: &Exchange| [("publish_in", it.published_in), ("publish_out", it.published_out)];
-        let before = call.past_of(vhost).and_then(|vhost| vhost.exchange_by_id(exchange.id));
-        let live = json!({"bindings": exchange.router.len(), "message_stats": call.stats(flows(exchange), before.into_iter().flat_map(flows))});
+        let before = call.past_of(vhost).map(|past| past.exchanges.of(exchange.id)).unwrap_or_default();
+        let live = json!({"bindings": exchange.router.len(), "message_stats": call.stats(rates::of_exchange(exchange), before)});
         let delayed = exchange.delayed_count().into_iter().map(|count| ("messages_delayed", count)).collect();
         [live, delayed, policies::applied(&exchange.policy)].into_iter().fold(definition(vhost, exchange), merged)
     }

@@ -7,7 +7,7 @@ use warren_cluster::MemberStatus;
 use warren_state::{Change, Vhost, VhostCounters};
 
 use crate::call::{Answer, Call, done};
-use crate::rates::{Count, deliveries, total};
+use crate::rates::{Count, deliveries, depths, total};
 use crate::{COMPATIBILITY, VERSION, listing, node_name};
 
 const EXCHANGE_TYPES: [&str; 6] = ["direct", "fanout", "headers", "topic", "x-consistent-hash", "x-delayed-message"];
@@ -58,7 +58,10 @@ fn listeners(member: &MemberStatus) -> impl Iterator<Item = Value> {
 fn summed(call: &Call, vhosts: &[&Vhost], counts: fn(&VhostCounters) -> Vec<Count>) -> Value {
     let zero = || counts(&VhostCounters::default());
     let before = vhosts.iter().filter_map(|vhost| call.past_of(vhost)).map(|vhost| counts(&vhost.counters));
-    call.stats(total(zero(), vhosts.iter().map(|vhost| counts(&vhost.counters))), total(zero(), before))
+    call.stats(
+        total(zero(), vhosts.iter().map(|vhost| counts(&vhost.counters))),
+        total(zero(), before).into_iter().map(|it| it.1),
+    )
 }
 
 pub fn message_stats(call: &Call, vhosts: &[&Vhost]) -> Value {
@@ -86,10 +89,9 @@ fn churn(counters: &VhostCounters) -> Vec<Count> {
 }
 
 pub fn queue_totals(call: &Call, vhosts: &[&Vhost]) -> Value {
-    let of = |vhost: &Vhost| total(super::queues::depths(None), vhost.queues().map(Some).map(super::queues::depths));
-    let zero = || super::queues::depths(None).to_vec();
-    let before = vhosts.iter().filter_map(|vhost| call.past_of(vhost)).map(of);
-    call.stats(total(zero(), vhosts.iter().map(|vhost| of(vhost))), total(zero(), before))
+    let now = total(depths(None), vhosts.iter().flat_map(|vhost| vhost.queues()).map(Some).map(depths));
+    let before = vhosts.iter().filter_map(|vhost| call.past_of(vhost)).map(|past| past.depths.clone());
+    call.stats(now, total(depths(None).to_vec(), before).into_iter().map(|it| it.1))
 }
 
 pub fn cluster_name(call: &Call) -> Answer {

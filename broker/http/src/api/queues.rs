@@ -11,7 +11,7 @@ use crate::fields::Fields;
 use crate::json::{merged, of_table};
 use crate::listing::{self, Row};
 use crate::node_name;
-use crate::rates::{Count, deliveries};
+use crate::rates::{depths, of_queue};
 
 pub fn definition(vhost: &Vhost, queue: &Queue) -> Value {
     json!({
@@ -31,17 +31,6 @@ pub fn read(fields: Fields, name: Name) -> Result<DeclareQueue, String> {
     }
     let (durable, auto_delete) = (fields.flag("durable", true)?, fields.flag("auto_delete", false)?);
     Ok(DeclareQueue { name, durable, auto_delete, arguments, ..DeclareQueue::default() })
-}
-
-/// `messages` also counts those that wait out a retry or wait for room.
-pub fn depths(queue: Option<&Queue>) -> [Count; 3] {
-    let (all, ready, unacked) =
-        queue.map_or((0, 0, 0), |it| (it.stored_count() + it.unacked, it.ready_count(), it.unacked));
-    [("messages", all), ("messages_ready", ready), ("messages_unacknowledged", unacked)]
-}
-
-fn flows(queue: &Queue) -> impl Iterator<Item = Count> + use<> {
-    [("publish", queue.counters.enqueued)].into_iter().chain(deliveries(&queue.counters))
 }
 
 fn by_reason(counts: &ByReason) -> Value {
@@ -76,8 +65,8 @@ impl Home {
 struct Listed<'a>(&'a Vhost, &'a Queue, &'a Home);
 
 impl Listed<'_> {
-    fn before<'a>(&self, call: &'a Call) -> Option<&'a Queue> {
-        call.past_of(self.0)?.queue_by_id(self.1.id)
+    fn before(&self, call: &Call) -> [u64; 12] {
+        call.past_of(self.0).map(|past| past.queues.of(self.1.id)).unwrap_or_default()
     }
 }
 
@@ -105,19 +94,17 @@ impl Row for Listed<'_> {
             "messages_dropped": by_reason(&queue.counters.dropped),
             "messages_dead_lettered": by_reason(&queue.counters.dead_lettered),
             "messages_refused": queue.counters.refused,
-            "message_stats": call.stats(flows(queue), before.into_iter().flat_map(flows)),
+            "message_stats": call.stats(of_queue(queue).into_iter().skip(3), before.into_iter().skip(3)),
         });
         let limit = queue.settings.delivery_limit.into_iter().map(|limit| ("delivery_limit", limit)).collect();
-        let parts = [live, limit, policies::applied(&queue.policy), call.stats(depths(Some(queue)), depths(before))];
+        let parts = [live, limit, policies::applied(&queue.policy), call.stats(depths(Some(queue)), before)];
         parts.into_iter().fold(definition(vhost, queue), merged)
     }
 
     fn quick(&self, call: &Call, column: &str) -> Option<f64> {
-        let named = |name: &str, queue| flows(queue).find(|count| count.0 == name).map(|count| count.1);
         if let Some(name) = column.strip_prefix("message_stats.").and_then(|rest| rest.strip_suffix("_details.rate")) {
-            return Some(
-                call.rate(named(name, self.1)?, self.before(call).and_then(|it| named(name, it)).unwrap_or(0)),
-            );
+            let mut counts = of_queue(self.1).into_iter().zip(self.before(call));
+            return counts.find(|(now, _)| now.0 == name).map(|(now, before)| call.rate(now.1, before));
         }
         match column {
             "consumers" => Some(self.1.consumer_count() as f64),

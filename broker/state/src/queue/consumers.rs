@@ -52,7 +52,8 @@ pub(crate) enum Sharing {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Consumers {
     sharing: Sharing,
-    all: BTreeMap<ConsumerId, Consumer>,
+    /// Boxed, since a map takes room for eleven even where a queue has one.
+    all: BTreeMap<ConsumerId, Box<Consumer>>,
     /// Those who may be able to take a message, so that busy ones cost nothing.
     line: BTreeSet<(Reverse<i64>, u64, ConsumerId)>,
     last_turn: u64,
@@ -75,11 +76,11 @@ impl Consumers {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Consumer> {
-        self.all.values()
+        self.all.values().map(Box::as_ref)
     }
 
     pub fn get(&self, id: ConsumerId) -> Option<&Consumer> {
-        self.all.get(&id)
+        self.all.get(&id).map(Box::as_ref)
     }
 
     pub fn is_active(&self, id: ConsumerId) -> bool {
@@ -95,7 +96,7 @@ impl Consumers {
 
     pub fn add(&mut self, consumer: Consumer) {
         let id = consumer.id;
-        self.all.insert(id, consumer);
+        self.all.insert(id, Box::new(consumer));
         self.choose_heir();
         self.line_up(id);
     }
@@ -104,7 +105,7 @@ impl Consumers {
         let consumer = self.all.remove(&id)?;
         self.line.remove(&consumer.place());
         self.choose_heir();
-        Some(consumer)
+        Some(*consumer)
     }
 
     /// Gives back the credit for `count` messages.
