@@ -63,7 +63,7 @@ def test_a_monitor_sees_all_but_messages_and_changes_nothing(walk, api, user):
     api.create(f"users/{user[0]}", {"tags": "monitoring"})
     for route, answer in walk(user):
         is_private = FOR_ADMINISTRATORS.match(route) or route.endswith(("/messages", "aliveness-test/{vhost}"))
-        if is_private or (not route.startswith("GET") and "/connections/" not in route):
+        if is_private or not (route.startswith("GET") or "/connections/" in route or route.endswith("/route")):
             assert answer.status == 401, route
         elif route.startswith("GET"):
             assert answer.status != 401, route

@@ -6,8 +6,8 @@ use warren_wire::Table;
 
 use crate::json;
 
-/// As much as an AMQP client can send in one frame.
-const FIELD_BYTES_MAX: usize = 128 << 10;
+/// With the other properties, headers of this size still fit in the frame that delivers them.
+const FIELD_BYTES_MAX: usize = 120 << 10;
 const NAME_BYTES_MAX: usize = 255;
 
 type Read<T> = Result<T, String>;
@@ -37,7 +37,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn text(self, key: &str) -> Read<Option<&'a str>> {
-        self.typed(key, "text of up to 128 KiB", |value| value.as_str().filter(|text| text.len() <= FIELD_BYTES_MAX))
+        self.typed(key, "text of up to 120 KiB", |value| value.as_str().filter(|text| text.len() <= FIELD_BYTES_MAX))
     }
 
     pub fn short_text(self, key: &str) -> Read<Option<&'a str>> {
@@ -74,7 +74,7 @@ impl<'a> Fields<'a> {
         let table = self.object(key)?.map(|object| json::to_table(object.0)).transpose();
         let table = table.map_err(|why| format!("in '{key}', {why}"))?.unwrap_or_default();
         if table.view().as_bytes().len() > FIELD_BYTES_MAX {
-            Err(format!("'{key}' is over 128 KiB"))
+            Err(format!("'{key}' is over 120 KiB"))
         } else {
             Ok(table)
         }

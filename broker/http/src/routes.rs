@@ -244,7 +244,11 @@ async fn admit(route: &'static Route, server: Arc<Server>, request: Request) -> 
     let path: HashMap<String, String> = path.iter().map(|(name, value)| (name.into(), value.into())).collect();
     let makes_vhost = (route.method, route.path) == ("PUT", "/api/vhosts/{vhost}");
     if let Some(name) = path.get("vhost").filter(|_| !makes_vhost) {
-        access::require_vhost(&user, state.vhost(name), route.method != "GET")?;
+        access::require_vhost(
+            &user,
+            state.vhost(name),
+            route.method != "GET" && matches!(route.handler, Handler::Act(_)),
+        )?;
     }
     let Query(query) = Query::try_from_uri(&parts.uri).map_err(Refusal::bad)?;
     let is_large = route.path.ends_with("/publish") || route.path.starts_with("/api/definitions");

@@ -27,7 +27,12 @@ function draw(points, names) {
   const lines = names.map((_, series) => {
     const line = points.map(({ at, values }) => `${x(at)},${y(values[series])}`).join(" ");
     const area = svg("polygon", { class: "area", points: `${x(points[0].at)},${floor} ${line} ${WIDTH},${floor}` });
-    return svg("g", { class: `series-${series}` }, area, svg("polyline", { class: "stroke", points: line }));
+    return svg(
+      "g",
+      { class: `series-${series}` },
+      series === 0 && area,
+      svg("polyline", { class: "stroke", points: line }),
+    );
   });
   const since = svg("text", { x: LEFT, y: HEIGHT - 3 }, `${reach / 1000} s ago`);
   return [grid, lines.reverse(), since, svg("text", { x: WIDTH, y: HEIGHT - 3, "text-anchor": "end" }, "now")];

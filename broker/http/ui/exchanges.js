@@ -5,7 +5,7 @@ import { h, svg, update } from "./dom.js";
 import { count, rate, settings } from "./format.js";
 import { browser, publishDialog } from "./messages.js";
 import { listing } from "./table.js";
-import { ask, badge, button, card, empty, heading, link, tiles, vhostField } from "./widgets.js";
+import { ask, badge, button, card, heading, link, tiles, vhostField } from "./widgets.js";
 
 const TYPES = ["direct", "fanout", "topic", "headers", "x-consistent-hash", "x-delayed-message"];
 const [DRAWN_MAX, ROW, BOX] = [12, 44, 220];
@@ -59,7 +59,7 @@ function picture(name, bindings, hits) {
   const places = [...new Set([...hits, ...keys.keys()])]
     .slice(0, Math.max(DRAWN_MAX, Math.min(hits.length, 50)))
     .sort();
-  if (places.length === 0) return empty("Nothing is bound to this exchange, so what is published to it goes nowhere.");
+  if (places.length === 0) return null;
   const [height, middle] = [places.length * ROW, (places.length * ROW) / 2];
   const branches = places.map((to, row) => {
     const y = (row + 0.5) * ROW;
@@ -162,7 +162,7 @@ export function exchangePage(view, vhost, name) {
     update(
       figures,
       tiles({
-        Type: exchange.type,
+        Type: exchange.type.replace(/^x-|-message$/g, ""),
         "Virtual host": vhost,
         "In/s": count(rate(exchange.message_stats, "publish_in")),
         "Out/s": count(rate(exchange.message_stats, "publish_out")),

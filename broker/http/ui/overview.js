@@ -66,7 +66,7 @@ export function overviewPage(view) {
         Queues: count(object_totals.queues),
         Consumers: count(object_totals.consumers),
         Connections: count(object_totals.connections),
-        "Unroutable, dropped": count(message_stats.drop_unroutable),
+        Unroutable: count(message_stats.drop_unroutable),
       }),
     );
   });
