@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import Port, warren
-from support import Api, dead_letter_to, drain, eventually, get, ready
+from support import Api, Inbox, dead_letter_to, drain, eventually, get, ready
 
 
 def commands_for(node):
@@ -100,8 +100,14 @@ def test_migrate_moves_definitions_and_messages_and_can_run_again(single, new_no
 
     assert "running the command again" in commands_for(target)(*command, status=1)
     api.delete("policies/%2f/small")
-    assert "Moved 21 messages." in commands_for(target)(*command)
+    holder = Inbox(channel_on(source), "orders", prefetch=1)
+    holder.one()
+    assert "may remain" in commands_for(target)(*command, status=1)
+    holder.channel.close()
+    assert "Moved 1 messages." in commands_for(target)(*command)
     new = channel_on(target)
     assert get(new, "audit", auto_ack=True).method.routing_key == "order.0"
-    assert [drain(new, "audit"), drain(new, "orders")] == [[str(n) for n in range(first, 30)] for first in (1, 0)]
+    assert [drain(new, "audit"), drain(new, "orders")] == [
+        [str(n) for n in numbers] for numbers in (range(1, 30), [*range(9), *range(10, 30), 9])
+    ]
     assert drain(old, "audit") + drain(old, "orders") == []

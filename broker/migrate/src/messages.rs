@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use warren_client::{Address, Connection, Error};
 use warren_wire::Method;
 use warren_wire::method::{BasicQos, ConfirmSelect, QueueDeclare};
@@ -15,6 +15,8 @@ use crate::pump::{Pump, WINDOW};
 
 /// A queue that is done can be filled again, by a publisher or by another queue's dead letters.
 const PASSES_MAX: usize = 3;
+/// RabbitMQ goes on counting a consumer that has left, and what it held, until it has worked off its acks.
+const LEAVING_TIME: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the source still has of a queue.
@@ -37,8 +39,7 @@ pub async fn move_all<'a>(source: Address, target: Address, queues: &'a [Queue])
     let (mut progress, mut outcome) = (Progress::start()?, Outcome::default());
     outcome.count(&mut source, queues).await;
     for _ in 0..PASSES_MAX {
-        let moved_before = progress.moved;
-        progress.expected = moved_before + outcome.depths.values().map(|depth| depth.ready).sum::<u64>();
+        progress.expected = progress.moved + outcome.depths.values().map(|depth| depth.ready).sum::<u64>();
         for (&queue, depth) in outcome.depths.iter().filter(|(_, depth)| depth.ready > 0) {
             if progress.is_interrupted() {
                 break;
@@ -56,7 +57,11 @@ pub async fn move_all<'a>(source: Address, target: Address, queues: &'a [Queue])
             target.close().await;
         }
         outcome.count(&mut source, queues).await;
-        if progress.moved == moved_before {
+        if outcome.depths.values().any(|depth| depth.consumers > 0) {
+            sleep(LEAVING_TIME).await;
+            outcome.count(&mut source, queues).await;
+        }
+        if progress.is_interrupted() || outcome.depths.values().all(|depth| depth.ready == 0) {
             break;
         }
     }
