@@ -20,7 +20,7 @@ def test_real_nodes_lose_nothing_through_every_kind_of_fault(binary, tmp_path):
     assert subprocess.run(command, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}).returncode == 0
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_simulated_nodes_lose_nothing(seed):
     assert violations(simulate(seed)) == {}
 

@@ -14,6 +14,7 @@ use warren_state::MACHINE_VERSION;
 
 use crate::contact::Contact;
 use crate::drift::Dissenters;
+use crate::founding::Identity;
 use crate::life::Ending;
 use crate::net::peer::Peer;
 use crate::replica::Replica;
@@ -57,7 +58,10 @@ impl Attendance {
         loop {
             let (asked_at, report) = (Instant::now(), own_report(&self.replica));
             match self.deliver(&report).await {
-                Some(view) if lists(&view, self.replica.id) => self.heed(view, asked_at),
+                Some(view) if lists(&view, self.replica.id) => {
+                    self.heed(view, asked_at);
+                    remember_skew(&self.replica).await;
+                }
                 Some(view) if view.membership_is_settled && !report.joining => return self.leave(view).await,
                 Some(view) => self.await_admission(view),
                 None => self.contact.unanswered(Instant::now()),
@@ -158,6 +162,17 @@ impl Attendance {
         let _ = self.replica.standing.send_replace(Err(Unavailable::Removed));
         *self.replica.view.lock() = Some((view, Instant::now()));
         std::future::pending().await
+    }
+}
+
+/// A failure to save it has stopped the store, which ends this life.
+async fn remember_skew(replica: &Replica) {
+    let (clock, config) = (&replica.shared.clock, &replica.shared.config);
+    let Some(clock_skew_ms) = clock.lock().unsaved_skew_ms(Instant::now(), config.host.wall_ms()) else { return };
+    if let Ok(Some(identity)) = Identity::load(&replica.store)
+        && (Identity { clock_skew_ms, ..identity }).saved(config, &replica.store).await.is_ok()
+    {
+        clock.lock().skew_ms = clock_skew_ms;
     }
 }
 

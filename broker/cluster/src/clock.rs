@@ -2,6 +2,9 @@
 //!
 //! It runs on the monotonic clock and leans toward the wall clock only slowly, so that a wall clock that is wrong, or
 //! jumps, expires nothing early. Followers keep a copy running, and a new leader carries on with its own.
+//!
+//! Only when all nodes were down do their wall clocks count. Each remembers how far its own was from the cluster's time,
+//! and so tells how much time has passed. Going by the wall clocks as they are would make up a lag in one jump.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,6 +14,11 @@ use tokio::time::Instant;
 /// At most one part in this many goes toward the wall clock: 43 seconds a day.
 const CORRECTION_RATIO: u32 = 2000;
 
+/// A wall clock that gains this much on the cluster's time could make something early, were it not remembered.
+const GAIN_MS_MAX: i64 = 4;
+/// One that loses only makes things late.
+const LOSS_MS_MAX: i64 = 500;
+
 /// What a node believes the time to be. Any running clock is trusted over any wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reading {
@@ -18,22 +26,39 @@ pub(crate) enum Reading {
     Wall(u64),
 }
 
+impl Reading {
+    pub fn ms(self) -> u64 {
+        let (Self::Running(ms) | Self::Wall(ms)) = self;
+        ms
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Clock {
     /// The time since the Unix epoch, as of an instant. None until this node has led or heard from a leader.
     running: Option<(Duration, Instant)>,
+    /// How far this node's wall clock is ahead of the cluster's time, as last saved.
+    pub skew_ms: i64,
     /// What the nodes that voted for this one read, and when.
     voters: BTreeMap<u64, (Reading, Instant)>,
 }
 
 impl Clock {
     pub fn reading(&self, now: Instant, wall_ms: u64) -> Reading {
-        self.running.map_or(Reading::Wall(wall_ms), |(time, at)| Reading::Running(millis(time + (now - at))))
+        let stopped = Reading::Wall(wall_ms.saturating_sub_signed(self.skew_ms));
+        self.running.map_or(stopped, |(time, at)| Reading::Running(millis(time + (now - at))))
+    }
+
+    /// The skew, if it has moved so far that it has to be saved.
+    pub fn unsaved_skew_ms(&self, now: Instant, wall_ms: u64) -> Option<i64> {
+        let skew_ms = wall_ms.wrapping_sub(self.reading(now, wall_ms).ms()).cast_signed();
+        (!(-LOSS_MS_MAX..=GAIN_MS_MAX).contains(&skew_ms.saturating_sub(self.skew_ms))).then_some(skew_ms)
     }
 
     /// The leader read its clock somewhere within the round trip, so each answer can only narrow down the time.
     pub fn follow(&mut self, leader_ms: u64, round_trip: Duration, now: Instant, wall_ms: u64) {
-        let own = self.running.map_or(Duration::from_millis(wall_ms), |(time, at)| time + (now - at));
+        let own =
+            self.running.map_or(Duration::from_millis(self.reading(now, wall_ms).ms()), |(time, at)| time + (now - at));
         let earliest = Duration::from_millis(leader_ms);
         self.running = Some((own.clamp(earliest, earliest + round_trip + Duration::from_millis(1)), now));
     }
@@ -59,8 +84,7 @@ impl Clock {
             Reading::Running(ms) => Reading::Running(ms + millis(now - at)),
             Reading::Wall(ms) => Reading::Wall(ms + millis(now - at)),
         });
-        let (Reading::Running(ms) | Reading::Wall(ms)) = voters.fold(Reading::Wall(wall_ms), Reading::min);
-        Duration::from_millis(ms)
+        Duration::from_millis(voters.fold(self.reading(now, wall_ms), Reading::min).ms())
     }
 }
 
@@ -88,6 +112,16 @@ mod tests {
         let (mut clock, now) = (Clock::default(), Instant::now());
         clock.note_voter(2, Reading::Wall(NOON + 60_000), now);
         assert_eq!(clock.stamp(now, NOON + DAY, NOON), NOON + 60_000);
+    }
+
+    #[test]
+    fn a_lag_that_one_restart_caused_is_not_made_up_by_the_next() {
+        let (mut first, now) = (Clock::default(), Instant::now());
+        first.note_voter(2, Reading::Wall(NOON - DAY), now);
+        assert_eq!(first.stamp(now, NOON + 60_000, NOON), NOON);
+        let mut second = Clock { skew_ms: first.unsaved_skew_ms(now, NOON + 60_000).unwrap(), ..Clock::default() };
+        assert_eq!(second.stamp(now, NOON + 61_000, NOON), NOON + 1000);
+        assert_eq!(second.unsaved_skew_ms(now, NOON + 61_000), None);
     }
 
     #[test]

@@ -20,7 +20,7 @@ use crate::node::{Phase, Shared};
 use crate::{Config, PeerError};
 
 /// Whose a data directory is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub seat: u64,
     /// The Raft id, which is drawn anew for each empty directory.
@@ -31,6 +31,8 @@ pub(crate) struct Identity {
     pub founders: BTreeMap<u64, Member>,
     /// Where the cluster was found, for a node that has yet to learn the membership.
     pub contacts: BTreeSet<String>,
+    /// See [`crate::clock`].
+    pub clock_skew_ms: i64,
 }
 
 impl Identity {
@@ -43,7 +45,7 @@ impl Identity {
         Ok(store.set_identity(&postcard::to_stdvec(self)?)?)
     }
 
-    async fn saved(self, config: &Config, store: &Store) -> anyhow::Result<Self> {
+    pub async fn saved(self, config: &Config, store: &Store) -> anyhow::Result<Self> {
         let store = store.clone();
         config.blocking(move || self.save(&store).map(|()| self)).await
     }
@@ -56,7 +58,7 @@ pub(crate) async fn identify(shared: &Shared, store: &Store, contacts: BTreeSet<
         Some(identity) => identity,
         None => {
             let (seat, id) = (config.seat, config.fresh_id());
-            Identity { seat, id, cluster: 0, founders: BTreeMap::new(), contacts }.saved(config, store).await?
+            Identity { seat, id, contacts, ..Identity::default() }.saved(config, store).await?
         }
     };
     ensure!(

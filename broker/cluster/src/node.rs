@@ -12,7 +12,7 @@ use warren_proto::request::Kind;
 use warren_state::{Admin, Alarms, Commands, Event, State, Time};
 use warren_wire::AmqpError;
 
-use crate::clock::{Clock, Reading};
+use crate::clock::Clock;
 use crate::founding::Search;
 use crate::metrics::Metrics;
 use crate::replica::Replica;
@@ -194,9 +194,7 @@ impl Node {
 
     /// The log's clock, which runs on while nothing is written.
     pub fn now(&self) -> Time {
-        let reading = self.shared.clock.lock().reading(Instant::now(), self.shared.config.host.wall_ms());
-        let (Reading::Running(ms) | Reading::Wall(ms)) = reading;
-        Time(ms)
+        Time(self.shared.clock.lock().reading(Instant::now(), self.shared.config.host.wall_ms()).ms())
     }
 
     pub fn bodies(&self) -> Result<Bodies, Unavailable> {

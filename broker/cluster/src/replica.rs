@@ -69,6 +69,7 @@ impl Replica {
         let (config, mirror) = (shared.config.clone(), Arc::new(Mirror::default()));
         let parts = (shared.clone(), store.clone(), mirror.clone());
         let machine = config.blocking(move || Machine::recover(parts.0, parts.1, parts.2)).await?;
+        shared.clock.lock().skew_ms = identity.clock_skew_ms;
         let dialer = Dialer { config: config.clone(), cluster: identity.cluster };
         let transfers = Arc::new(Transfers::default());
         let network = Network {

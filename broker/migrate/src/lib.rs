@@ -110,7 +110,8 @@ fn report(outcome: Outcome) -> anyhow::Result<()> {
     for (queue, depth) in outcome.depths.iter().filter(|(_, depth)| depth.ready > 0 || depth.consumers > 0) {
         println!("At the source, {queue} still has {} ready messages and {} consumers.", depth.ready, depth.consumers);
     }
-    let is_complete = outcome.failures.is_empty() && outcome.depths.values().all(|depth| depth.ready == 0 && depth.consumers == 0);
+    let is_complete =
+        outcome.failures.is_empty() && outcome.depths.values().all(|depth| depth.ready == 0 && depth.consumers == 0);
     ensure!(is_complete, "messages may remain at the source; running the command again goes on with them");
     Ok(())
 }

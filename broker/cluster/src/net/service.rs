@@ -104,12 +104,11 @@ impl Replica {
 
     fn vote_reply(&self, response: VoteResponse<TypeConfig>) -> reply::Kind {
         let reading = self.shared.clock.lock().reading(Instant::now(), self.shared.config.host.wall_ms());
-        let (Reading::Running(time_ms) | Reading::Wall(time_ms)) = reading;
         reply::Kind::Vote(wire::VoteReply {
             vote: Some(convert::vote_to_wire(&response.vote)),
             granted: response.vote_granted,
             last: response.last_log_id.map(convert::log_id_to_wire),
-            time_ms,
+            time_ms: reading.ms(),
             time_is_running: matches!(reading, Reading::Running(_)),
         })
     }

@@ -1,6 +1,6 @@
 //! Makes a data directory for a new cluster of one around a state that came from elsewhere.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 use futures_util::FutureExt;
@@ -56,8 +56,8 @@ pub(super) fn refound<R>(
             store.save_vote(&vote).await
         };
         finish.now_or_never().expect("a stepped store never waits")?;
-        let (founders, contacts) = (BTreeMap::new(), BTreeSet::new());
-        Identity { seat: config.seat, id: founder.id, cluster: config.fresh_id(), founders, contacts }.save(&store)?;
+        Identity { seat: config.seat, id: founder.id, cluster: config.fresh_id(), ..Identity::default() }
+            .save(&store)?;
         store.close();
         disk.rename(&work_dir.join(STORE_DIR), &data_dir.join(STORE_DIR))?;
         disk.sync_dir(data_dir)?;
