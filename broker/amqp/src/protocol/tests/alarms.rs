@@ -22,6 +22,8 @@ fn acks_and_other_channels_pass_a_held_publish() {
     rig.send(2, ChannelOpen {});
     rig.send(0, ConnectionClose::default());
     assert_eq!(rig.settle(), ["connection.blocked", "channel.open-ok"]);
+    // Nobody needs this ack's credit, so it waits for the driver's timer.
+    rig.commit(true);
     assert_eq!(rig.counts(), (0, 0));
     rig.connection.set_alarm(None);
     assert_eq!(rig.settle(), ["connection.unblocked", "basic.qos-ok", "connection.close-ok"]);
