@@ -1,6 +1,7 @@
 """Runs rows of the benchmark on Warren and on a peer in turn. docs/benchmarking.md explains."""
 
 import argparse
+import os
 import resource
 import signal
 import sys
@@ -80,6 +81,8 @@ def serve(row: Row, peer: Peer | None, directory: Path) -> Iterator[Broker]:
 
 
 def run_once(row: Row, peer: Peer | None, options: argparse.Namespace) -> Values:
+    # Freeing the last run's files can stall the disk.
+    os.sync()
     # Not under /tmp, which is often in memory.
     with tempfile.TemporaryDirectory(dir=options.output) as name:
         directory = Path(name).absolute()

@@ -175,10 +175,12 @@ def disk_after_flow(trial: Trial) -> Values:
 
 def refill(trial: Trial) -> Values:
     trial.fill(trial.queue(), trial.scaled(BACKLOG_MESSAGES))
-    load, node = trial.start_measuring(STEADY_LOAD), trial.warren.nodes[2]
+    node = trial.warren.nodes[2]
     node.kill()
     node.wipe()
-    start = time.monotonic()
+    # Deleting 2 GB stalls the disk that all three nodes share here, so that is over before the load begins.
+    os.sync()
+    load, start = trial.start_measuring(STEADY_LOAD), time.monotonic()
     node.start(wait=False)
     wait_until(lambda: node.is_ready() and member(trial, 2)["raft_role"] == "follower", "the refill", START_SECONDS)
     return {"refill_seconds": time.monotonic() - start} | load.stop()
