@@ -141,7 +141,7 @@ def test_deleting_a_user_closes_its_connections_and_no_secret_is_logged(api, use
     enter(vhost, user, far=True)
     wrong = unique()
     api.get("whoami", login=(user[0], wrong))
-    assert len(api.get(f"connections/username/{user[0]}").json) == 1
+    eventually(lambda: len(api.get(f"connections/username/{user[0]}").json), 1)
     api.delete(f"users/{user[0]}")
     eventually(lambda: api.get(f"vhosts/{vhost}/connections").json, [])
     assert not any(

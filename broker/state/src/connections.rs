@@ -5,9 +5,16 @@ use warren_wire::{AmqpError, ReplyCode};
 use crate::command::CONNECTION_OPEN;
 use crate::step::Step;
 use crate::vhost::Blame;
-use crate::{ConnectionId, ConnectionRequest, Event, Login, Reply, State};
+use crate::{ConnectionId, ConnectionRequest, Event, Limit, Login, Reply, State, User};
 
 impl State {
+    /// The user, if the login would be admitted however many other connections open meanwhile.
+    pub fn would_admit(&self, login: &Login) -> Option<&User> {
+        let vhost = self.vhost(&login.vhost).filter(|vhost| vhost.limit(Limit::MaxConnections).is_none())?;
+        vhost.permission(&login.user)?;
+        self.user(&login.user).filter(|user| user.revision == login.user_revision)
+    }
+
     pub(crate) fn run_connection(&mut self, step: &mut Step, id: ConnectionId, request: ConnectionRequest) {
         let result = match request {
             ConnectionRequest::Open(login) => self.open_connection(step, id, *login),

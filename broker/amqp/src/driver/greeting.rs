@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 use warren_cluster::{Node, Session, Unavailable};
-use warren_state::Login;
+use warren_state::{Login, User};
 use warren_wire::method::ConnectionOpen;
 use warren_wire::{AmqpError, ReplyCode};
 
@@ -20,6 +20,8 @@ const STARTING_TIME: Duration = Duration::from_secs(3);
 
 pub struct Greeted {
     pub login: Box<Login>,
+    /// If the log is sure to admit the login, so that the client need not wait for that.
+    pub admitted: Option<User>,
     pub session: Session,
     pub permit: OwnedSemaphorePermit,
 }
@@ -49,7 +51,7 @@ pub async fn greet(
                 Ok(Err(denial)) => break Err(handshake.deny(denial)),
                 Err(reason) => break Err(handshake.refuse(forced(reason))),
             },
-            Ok(Step::Open(login)) => break enter(server, login).map_err(|error| handshake.refuse(error)),
+            Ok(Step::Open(login)) => break enter(server, login).await.map_err(|error| handshake.refuse(error)),
             Err(refusal) => break Err(refusal),
         }
     };
@@ -82,13 +84,16 @@ async fn authenticate(
     }
 }
 
-fn enter(server: &Server, login: Box<Login>) -> Result<Greeted, AmqpError> {
+async fn enter(server: &Server, login: Box<Login>) -> Result<Greeted, AmqpError> {
     let permit = server.connections.clone().try_acquire_owned().map_err(|_| {
         let reason =
             format!("connection refused: node connection limit ({}) is reached", server.options.connections_max);
         ReplyCode::NotAllowed.because(reason).blaming(ConnectionOpen::ID)
     })?;
-    Ok(Greeted { login, session: server.node.session().map_err(forced)?, permit })
+    // A read barrier takes no fsync. Whatever it leaves in doubt, the log decides.
+    let user = || server.node.read(|state| state.would_admit(&login).cloned());
+    let admitted = if user().is_some() && server.node.read_barrier().await.is_ok() { user() } else { None };
+    Ok(Greeted { login, admitted, session: server.node.session().map_err(forced)?, permit })
 }
 
 pub fn forced(reason: Unavailable) -> AmqpError {

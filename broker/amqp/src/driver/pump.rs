@@ -72,13 +72,15 @@ impl<'a> Pump<'a> {
         socket: &'a mut Box<dyn Socket>,
         input: &'a mut Input,
         descriptor: RawFd,
-        Greeted { login, session, permit }: Greeted,
+        Greeted { login, admitted, session, permit }: Greeted,
         server: &'a Server,
     ) -> Self {
         let period = login.client.as_ref().and_then(|client| Heartbeat::period(client.heartbeat_seconds));
         let tick_period = period.unwrap_or(tcp::CHECK_PERIOD);
         let mut alarms = server.node.alarms();
         alarms.mark_changed();
+        let mut connection = Box::new(Connection::open(session.id(), login, server.options.message_bytes_max));
+        admitted.into_iter().for_each(|user| connection.admit(user));
         Self {
             socket,
             descriptor,
@@ -86,7 +88,7 @@ impl<'a> Pump<'a> {
             inflow: Inflow::Open,
             can_write: true,
             is_flushing: false,
-            connection: Box::new(Connection::open(session.id(), login, server.options.message_bytes_max)),
+            connection,
             node: &server.node,
             reading: Reading::new(session.bodies().clone()),
             session,

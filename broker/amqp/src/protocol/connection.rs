@@ -38,6 +38,8 @@ pub struct Connection {
     hold: Hold,
     /// Why the broker closes the connection, if it does.
     error: Option<AmqpError>,
+    /// The client has its `open-ok`, and the log's own answer is yet to come.
+    is_admitted_ahead: bool,
     owes_close_ok: bool,
     /// No more frames will come: the input has ended, or nobody can tell where the next frame starts.
     is_deaf: bool,
@@ -59,6 +61,7 @@ impl Connection {
             alarm: None,
             hold: Hold::default(),
             error: None,
+            is_admitted_ahead: false,
             owes_close_ok: false,
             is_deaf: false,
             is_client_gone: false,
@@ -68,6 +71,13 @@ impl Connection {
     /// The user's tags say whether it may publish under another's `user-id`.
     pub fn set_user(&mut self, user: User) {
         self.link.profile.user = user;
+    }
+
+    /// Opens without waiting for the log, which then learns of the connection along with its first command.
+    pub fn admit(&mut self, user: User) {
+        self.set_user(user);
+        (self.phase, self.is_admitted_ahead, self.link.is_urgent) = (Phase::Open, true, false);
+        self.link.output.method(0, ConnectionOpenOk {});
     }
 
     /// Whether [`Self::receive`] would take a frame now. It turns true again without more input.
@@ -269,8 +279,13 @@ impl Connection {
     }
 
     #[inline]
-    pub fn accept(&mut self, effect: Effect) {
+    pub fn accept(&mut self, mut effect: Effect) {
         if effect.channel == 0 {
+            if std::mem::take(&mut self.is_admitted_ahead) {
+                // A refusal now means that an operator has changed something since, which is no fault of the client's.
+                let Event::Closed(error) = &mut effect.event else { return };
+                **error = ReplyCode::ConnectionForced.because(&*error.reason);
+            }
             // These two must not wait for a client that has stopped reading.
             match (self.phase, &effect.event) {
                 (Phase::Opening, Event::Reply(_)) => {
