@@ -16,12 +16,17 @@ def set_aside(node):
     return list(node.data_dir.glob("damaged-*"))
 
 
-def test_damage_found_at_start_is_repaired_whatever_the_file(new_cluster, channel_on):
+def stocked_and_purged(new_cluster, channel_on):
     cluster = new_cluster(flags=SMALL_SEGMENTS).start()
     leader, _, victim = cluster.roles()
     channel = declare(channel_on(leader), "kept")
     stock(channel, "kept", range(3))
     purge_log(channel, cluster)
+    return leader, victim
+
+
+def test_damage_found_at_start_is_repaired_whatever_the_file(new_cluster, channel_on):
+    leader, victim = stocked_and_purged(new_cluster, channel_on)
     eventually(lambda: bool(files(victim, "pack")))
     harms = [
         lambda: flip(files(victim, "snapshot")[-1], 200),
@@ -52,11 +57,7 @@ def test_damage_found_while_delivering_is_repaired_and_never_delivered(cluster, 
 
 
 def test_damage_to_what_nobody_reads_is_found_and_repaired(new_cluster, channel_on):
-    cluster = new_cluster(flags=SMALL_SEGMENTS).start()
-    leader, _, victim = cluster.roles()
-    channel = declare(channel_on(leader), "kept")
-    stock(channel, "kept", range(3))
-    purge_log(channel, cluster)
+    _, victim = stocked_and_purged(new_cluster, channel_on)
     victim.kill()
     path = flip_in_message(victim, 1)
     victim.start()
