@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use warren_state::*;
 use warren_wire::{Properties, Table, Value};
 
-use crate::bench::Bench;
+use crate::rig::Rig;
 
 #[derive(Clone, Debug)]
 enum Act {
@@ -136,8 +136,8 @@ fn act() -> impl Strategy<Value = Act> {
     ]
 }
 
-fn perform(bench: &mut Bench, act: &Act) {
-    let connection = bench.channel.connection;
+fn perform(rig: &mut Rig, act: &Act) {
+    let connection = rig.channel.connection;
     let (mut commands, mut unleased) = (Commands::new(), Vec::new());
     (1..3).for_each(|number| commands.request(connection.channel(number), &Request::Open));
     match act.clone() {
@@ -155,10 +155,8 @@ fn perform(bench: &mut Bench, act: &Act) {
         }
         Act::Settle(number, tags, outcome) => commands.settle(connection.channel(number), tags, outcome),
         Act::Take(queue, fate) => {
-            commands.request(
-                bench.channel,
-                &Request::Take { queue, messages: bench.state.live_messages().collect(), fate },
-            );
+            commands
+                .request(rig.channel, &Request::Take { queue, messages: rig.state.live_messages().collect(), fate });
         }
         Act::Policy(definition) => {
             let policy = definition.map(|definition| Policy {
@@ -172,14 +170,14 @@ fn perform(bench: &mut Bench, act: &Act) {
                 &Change::Policy { vhost: "/".into(), kind: PolicyKind::User, name: "p".into(), policy }.into(),
             );
         }
-        Act::Wait(ms) => bench.now += ms,
-        Act::Reroute => unleased = bench.routes(),
-        Act::Restart => return bench.restart_node(),
+        Act::Wait(ms) => rig.now += ms,
+        Act::Reroute => unleased = rig.routes(),
+        Act::Restart => return rig.restart_node(),
         Act::Garbage(bytes) => unleased = bytes,
     }
-    bench.submit(|batch, _| batch.append(&mut commands));
+    rig.submit(|batch, _| batch.append(&mut commands));
     if !unleased.is_empty() {
-        bench.apply(LeaseId::NONE, 0, &unleased);
+        rig.apply(LeaseId::NONE, 0, &unleased);
     }
 }
 
@@ -194,7 +192,7 @@ proptest! {
 
     #[test]
     fn replicas_agree_and_every_message_is_in_one_place(acts in prop::collection::vec(act(), 0..250)) {
-        let (mut original, mut restored) = (Bench::new(), Bench::new());
+        let (mut original, mut restored) = (Rig::new(), Rig::new());
         for act in &acts {
             perform(&mut original, act);
             perform(&mut restored, act);

@@ -3,7 +3,7 @@
 use warren_state::*;
 use warren_wire::{Properties, Table};
 
-use crate::bench::*;
+use crate::rig::*;
 
 const REJECT: Outcome = Outcome::Reject { requeue: false };
 const REQUEUE: Outcome = Outcome::Nack { requeue: true };
@@ -14,81 +14,81 @@ fn rejecting_past(length: i64) -> Table {
 
 #[test]
 fn a_dead_letter_that_two_leaders_both_propose_arrives_once() {
-    let mut bench = Bench::new();
-    bench.declare("dead", Table::new());
-    bench.declare("q", dying_into("dead"));
-    bench.publish("q", "m");
-    bench.get_and("q", REJECT);
-    let routes = bench.routes();
+    let mut rig = Rig::new();
+    rig.declare("dead", Table::new());
+    rig.declare("q", dying_into("dead"));
+    rig.publish("q", "m");
+    rig.get_and("q", REJECT);
+    let routes = rig.routes();
     for _ in 0..2 {
-        assert_eq!(bench.state.live_messages().count(), 1);
-        bench.apply(LeaseId::NONE, 0, &routes);
+        assert_eq!(rig.state.live_messages().count(), 1);
+        rig.apply(LeaseId::NONE, 0, &routes);
     }
-    assert_eq!(bench.ready("dead"), ["m"]);
+    assert_eq!(rig.ready("dead"), ["m"]);
 }
 
 #[test]
 fn a_dead_letter_waits_for_room_and_one_with_no_route_is_counted() {
-    let mut bench = Bench::new();
-    bench.declare("dead", rejecting_past(1));
-    bench.declare("q", dying_into("dead"));
-    bench.declare("lost", dying_into("nowhere"));
+    let mut rig = Rig::new();
+    rig.declare("dead", rejecting_past(1));
+    rig.declare("q", dying_into("dead"));
+    rig.declare("lost", dying_into("nowhere"));
     for (queue, body) in [("q", "a"), ("q", "b"), ("lost", "c")] {
-        bench.publish(queue, body);
-        bench.get_and(queue, REJECT);
+        rig.publish(queue, body);
+        rig.get_and(queue, REJECT);
     }
-    bench.wait(0);
-    assert_eq!((bench.ready("dead"), bench.queue("dead").waiting_count()), (vec!["a"], 1));
-    bench.get_and("dead", Outcome::Ack);
-    assert_eq!(bench.ready("dead"), ["b"]);
-    assert_eq!(bench.queue("lost").counters.dropped.get(Reason::Rejected), 1);
+    rig.wait(0);
+    assert_eq!((rig.ready("dead"), rig.queue("dead").waiting_count()), (vec!["a"], 1));
+    rig.get_and("dead", Outcome::Ack);
+    assert_eq!(rig.ready("dead"), ["b"]);
+    assert_eq!(rig.queue("lost").counters.dropped.get(Reason::Rejected), 1);
 }
 
 #[test]
 fn the_default_delivery_limit_holds_only_where_the_message_has_somewhere_to_go() {
-    let mut bench = Bench::new();
-    bench.declare("dead", Table::new());
+    let mut rig = Rig::new();
+    rig.declare("dead", Table::new());
     for (queue, target) in [("routed", "dead"), ("stranded", "nowhere")] {
-        bench.declare(queue, dying_into(target).with("x-queue-type", "quorum"));
-        bench.publish(queue, queue);
+        rig.declare(queue, dying_into(target).with("x-queue-type", "quorum"));
+        rig.publish(queue, queue);
         assert_eq!(
-            Vec::from_iter((0..=20).map(|_| bench.get_and(queue, REQUEUE).delivery_count)),
+            Vec::from_iter((0..=20).map(|_| rig.get_and(queue, REQUEUE).delivery_count)),
             Vec::from_iter(0..=20)
         );
     }
-    bench.wait(0);
+    rig.wait(0);
     assert_eq!(
-        ["dead", "routed", "stranded"].map(|queue| bench.ready(queue)),
+        ["dead", "routed", "stranded"].map(|queue| rig.ready(queue)),
         [vec!["routed"], vec![], vec!["stranded"]]
     );
 }
 
 #[test]
 fn a_full_priority_queue_drops_its_least_urgent_message() {
-    let mut bench = Bench::new();
-    bench.declare("q", table([("x-max-priority", 9.into()), ("x-max-length", 2.into())]));
+    let mut rig = Rig::new();
+    rig.declare("q", table([("x-max-priority", 9.into()), ("x-max-length", 2.into())]));
     for (body, priority) in [("urgent", 9), ("old", 1), ("new", 1)] {
-        bench.publish_to("", "q", body, Properties { priority: Some(priority), ..Properties::default() });
+        rig.publish_to("", "q", body, Properties { priority: Some(priority), ..Properties::default() });
     }
-    assert_eq!(bench.ready("q"), ["urgent", "new"]);
-    assert_eq!(bench.queue("q").counters.dropped.get(Reason::Maxlen), 1);
+    assert_eq!(rig.ready("q"), ["urgent", "new"]);
+    assert_eq!(rig.queue("q").counters.dropped.get(Reason::Maxlen), 1);
 }
 
 #[test]
 fn an_id_is_remembered_for_the_window_unless_its_publish_was_nacked() {
-    let mut bench = Bench::new();
-    bench.declare("q", rejecting_past(1).with("x-deduplication-window", 1000));
-    let publish = |bench: &mut Bench, id: &str| {
-        bench.publish_to("", "q", id, Properties { message_id: Some(id.as_bytes()), ..Properties::default() })
+    let mut rig = Rig::new();
+    rig.declare("q", rejecting_past(1).with("x-deduplication-window", 1000));
+    let publish = |rig: &mut Rig, id: &str| {
+        rig.publish_to("", "q", id, Properties { message_id: Some(id.as_bytes()), ..Properties::default() })
     };
-    assert_eq!(["a", "a", "b"].map(|id| publish(&mut bench, id)), [true, true, false]);
-    bench.get_and("q", Outcome::Ack);
-    bench.wait(999);
-    assert_eq!(["a", "b"].map(|id| publish(&mut bench, id)), [true, true]);
-    assert_eq!(bench.ready("q"), ["b"]);
-    bench.get_and("q", Outcome::Ack);
-    bench.wait(2);
-    publish(&mut bench, "a");
-    assert_eq!(bench.ready("q"), ["a"]);
-    assert_eq!(bench.queue("q").counters.dropped.get(Reason::Duplicate), 2);
+    assert_eq!(["a", "a", "b"].map(|id| publish(&mut rig, id)), [true, true, false]);
+    rig.get_and("q", Outcome::Ack);
+    rig.wait(999);
+    assert_eq!(["a", "b"].map(|id| publish(&mut rig, id)), [true, true]);
+    assert_eq!(rig.ready("q"), ["b"]);
+    rig.get_and("q", Outcome::Ack);
+    rig.wait(2);
+    publish(&mut rig, "a");
+    assert_eq!(rig.ready("q"), ["a"]);
+    assert_eq!(rig.queue("q").counters.dropped.get(Reason::Duplicate), 2);
 }

@@ -3,76 +3,76 @@
 use warren_state::*;
 use warren_wire::{Properties, Table, Value};
 
-use crate::bench::*;
+use crate::rig::*;
 
 #[test]
 fn a_message_expires_at_its_deadline_wherever_it_stands() {
-    let mut bench = Bench::new();
-    bench.declare("dead", Table::new());
-    bench.declare("q", dying_into("dead"));
-    bench.publish("q", "lasting");
-    bench.publish_to("", "q", "brief", Properties { expiration: Some(b"500"), ..Properties::default() });
-    bench.wait(500);
-    assert_eq!(bench.ready("q"), ["lasting", "brief"]);
-    bench.wait(1);
-    assert_eq!([bench.ready("q"), bench.ready("dead")], [["lasting"], ["brief"]]);
-    assert_eq!(bench.state.next_deadline(), None);
+    let mut rig = Rig::new();
+    rig.declare("dead", Table::new());
+    rig.declare("q", dying_into("dead"));
+    rig.publish("q", "lasting");
+    rig.publish_to("", "q", "brief", Properties { expiration: Some(b"500"), ..Properties::default() });
+    rig.wait(500);
+    assert_eq!(rig.ready("q"), ["lasting", "brief"]);
+    rig.wait(1);
+    assert_eq!([rig.ready("q"), rig.ready("dead")], [["lasting"], ["brief"]]);
+    assert_eq!(rig.state.next_deadline(), None);
 }
 
 #[test]
 fn one_entry_expires_only_so_many_and_later_ones_finish_the_job() {
-    let mut bench = Bench::new();
-    bench.declare("q", table([("x-message-ttl", 10.into())]));
-    assert!((0..10_000).all(|_| bench.publish("q", "")));
-    bench.now += 11;
-    bench.system(&System::Tick);
-    assert!((1..10_000).contains(&bench.queue("q").ready_count()));
-    bench.wait(0);
-    assert_eq!(bench.queue("q").counters.dropped.get(Reason::Expired), 10_000);
+    let mut rig = Rig::new();
+    rig.declare("q", table([("x-message-ttl", 10.into())]));
+    assert!((0..10_000).all(|_| rig.publish("q", "")));
+    rig.now += 11;
+    rig.system(&System::Tick);
+    assert!((1..10_000).contains(&rig.queue("q").ready_count()));
+    rig.wait(0);
+    assert_eq!(rig.queue("q").counters.dropped.get(Reason::Expired), 10_000);
 }
 
 #[test]
 fn a_queue_expires_once_it_has_been_unused_that_long() {
-    let mut bench = Bench::new();
-    bench.declare("q", table([("x-expires", (1 << 40).into())]));
-    bench.wait(1 << 40);
-    bench.ask(Request::InspectQueue("q".into()));
-    bench.wait(1 << 40);
-    assert!(bench.vhost().queue("q").is_some());
-    bench.wait(1);
-    assert!(bench.vhost().queue("q").is_none());
+    let mut rig = Rig::new();
+    rig.declare("q", table([("x-expires", (1 << 40).into())]));
+    rig.wait(1 << 40);
+    rig.ask(Request::InspectQueue("q".into()));
+    rig.wait(1 << 40);
+    assert!(rig.vhost().queue("q").is_some());
+    rig.wait(1);
+    assert!(rig.vhost().queue("q").is_none());
 }
 
 #[test]
 fn a_delayed_message_is_routed_when_it_falls_due_by_the_bindings_of_then() {
-    let mut bench = Bench::new();
+    let mut rig = Rig::new();
     let (name, kind, arguments) =
         ("later".into(), "x-delayed-message".into(), table([("x-delayed-type", "direct".into())]));
-    bench.ask(Request::Topology(Topology::DeclareExchange(DeclareExchange {
+    rig.ask(Request::Topology(Topology::DeclareExchange(DeclareExchange {
         name,
         kind,
         arguments,
         ..Default::default()
     })));
-    assert!(bench.publish_to("later", "key", "m", with_headers(&table([("x-delay", (1 << 33).into())]))));
-    bench.declare("q", Table::new());
+    assert!(rig.publish_to("later", "key", "m", with_headers(&table([("x-delay", (1 << 33).into())]))));
+    rig.declare("q", Table::new());
     let link = Link { source: "later".into(), destination: "q".into(), key: "key".into(), ..Link::default() };
-    bench.ask(Request::Topology(Topology::Bind(link)));
-    bench.wait(1 << 33);
-    assert_eq!(bench.ready("q"), [""; 0]);
-    bench.wait(1);
-    assert_eq!(bench.ready("q"), ["m"]);
+    rig.ask(Request::Topology(Topology::Bind(link)));
+    rig.wait(1 << 33);
+    assert_eq!(rig.ready("q"), [""; 0]);
+    rig.wait(1);
+    assert_eq!(rig.ready("q"), ["m"]);
 }
 
 /// How long the message waits after each of its first four rejections.
 fn waits(settings: Table, outcome: Outcome) -> [u64; 4] {
-    let mut bench = Bench::new();
-    bench.declare("q", settings.with("x-delayed-retry-min", 100));
-    bench.publish("q", "m");
+    let mut rig = Rig::new();
+    rig.declare("q", settings.with("x-delayed-retry-min", 100));
+    rig.publish("q", "m");
     [(); 4].map(|()| {
-        bench.get_and("q", outcome);
-        let wait = bench.state.next_deadline().map_or(0, |due| due.0 - bench.now - 1);
-        bench.wait(wait + 1);
+        rig.get_and("q", outcome);
+        let wait = rig.state.next_deadline().map_or(0, |due| due.0 - rig.now - 1);
+        rig.wait(wait + 1);
         wait
     })
 }
@@ -91,12 +91,12 @@ fn back_off_is_linear_or_multiplied_and_capped_and_applies_to_the_chosen_comebac
 
 #[test]
 fn a_consumer_that_holds_a_message_too_long_loses_it() {
-    let mut bench = Bench::new();
-    bench.declare("q", table([("x-consumer-timeout", 1000.into())]));
-    bench.publish("q", "m");
-    bench.ask(Request::Consume(Consume { queue: "q".into(), tag: "slow".into(), ..Consume::default() }));
-    bench.wait(1000);
-    assert_eq!(bench.queue("q").unacked, 1);
-    bench.wait(1);
-    assert_eq!((bench.ready("q"), bench.queue("q").consumer_count()), (vec!["m"], 0));
+    let mut rig = Rig::new();
+    rig.declare("q", table([("x-consumer-timeout", 1000.into())]));
+    rig.publish("q", "m");
+    rig.ask(Request::Consume(Consume { queue: "q".into(), tag: "slow".into(), ..Consume::default() }));
+    rig.wait(1000);
+    assert_eq!(rig.queue("q").unacked, 1);
+    rig.wait(1);
+    assert_eq!((rig.ready("q"), rig.queue("q").consumer_count()), (vec!["m"], 0));
 }

@@ -3,7 +3,7 @@
 use warren_state::*;
 use warren_wire::{Properties, Table, Value};
 
-pub struct Bench {
+pub struct Rig {
     pub state: State,
     pub log: Vec<Vec<u8>>,
     pub now: u64,
@@ -24,14 +24,14 @@ pub fn with_headers(headers: &Table) -> Properties<'_> {
     Properties { headers: Some(headers.view()), ..Properties::default() }
 }
 
-impl Bench {
+impl Rig {
     pub fn new() -> Self {
         let channel = ConnectionId { lease: LeaseId::NONE, serial: 1 }.channel(1);
-        let mut bench =
+        let mut rig =
             Self { state: State::default(), log: vec![Vec::new()], now: 1_000_000, channel, events: Vec::new() };
-        bench.system(&System::Bootstrap(Admin::first_user("guest", Password::default())));
-        bench.restart_node();
-        bench
+        rig.system(&System::Bootstrap(Admin::first_user("guest", Password::default())));
+        rig.restart_node();
+        rig
     }
 
     /// Takes a new lease, which ends the old one, and connects again.
