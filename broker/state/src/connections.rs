@@ -5,14 +5,34 @@ use warren_wire::{AmqpError, ReplyCode};
 use crate::command::CONNECTION_OPEN;
 use crate::step::Step;
 use crate::vhost::Blame;
-use crate::{ConnectionId, ConnectionRequest, Event, Limit, Login, Reply, State, User};
+use crate::{ConnectionId, ConnectionRequest, Event, Limit, Login, Reply, State, User, Vhost};
 
 impl State {
     /// The user, if the login would be admitted however many other connections open meanwhile.
     pub fn would_admit(&self, login: &Login) -> Option<&User> {
-        let vhost = self.vhost(&login.vhost).filter(|vhost| vhost.limit(Limit::MaxConnections).is_none())?;
-        vhost.permission(&login.user)?;
-        self.user(&login.user).filter(|user| user.revision == login.user_revision)
+        let (user, vhost) = self.check_login(login).ok()?;
+        vhost.limit(Limit::MaxConnections).is_none().then_some(user)
+    }
+
+    fn check_login(&self, login: &Login) -> Result<(&User, &Vhost), AmqpError> {
+        let Some(user) = self.user(&login.user).filter(|user| user.revision == login.user_revision) else {
+            let reason = format!("Login was refused: user '{}' was deleted or has a new password", login.user);
+            return Err(ReplyCode::AccessRefused.because(reason));
+        };
+        let Some(vhost) = self.vhost(&login.vhost) else {
+            return Err(ReplyCode::NotAllowed.because(format!("vhost {} not found", login.vhost)));
+        };
+        let refuse = |detail: &str| {
+            let reason = format!("access to vhost '{}' refused for user '{}'{detail}", vhost.name, user.name);
+            Err(ReplyCode::NotAllowed.because(reason))
+        };
+        match vhost.limit(Limit::MaxConnections) {
+            _ if vhost.permission(&user.name).is_none() => refuse(""),
+            Some(max) if login.client.is_some() && vhost.counters.connection_churn.open() >= max => {
+                refuse(&format!(": connection limit ({max}) is reached"))
+            }
+            _ => Ok((user, vhost)),
+        }
     }
 
     pub(crate) fn run_connection(&mut self, step: &mut Step, id: ConnectionId, request: ConnectionRequest) {
@@ -33,16 +53,11 @@ impl State {
     }
 
     fn open_connection(&mut self, step: &mut Step, id: ConnectionId, login: Login) -> Result<(), AmqpError> {
-        if self.user(&login.user).is_none_or(|user| user.revision != login.user_revision) {
-            let reason = format!("Login was refused: user '{}' was deleted or has a new password", login.user);
-            return Err(ReplyCode::AccessRefused.because(reason));
-        }
+        let name = self.check_login(&login)?.1.name.clone();
         if self.connections.contains_key(&id) {
             return Err(ReplyCode::CommandInvalid.because("second 'connection.open' seen"));
         }
-        let name = login.vhost.clone();
-        self.in_vhost(step, &name, |vhost, step| vhost.open_connection(step, id, login))
-            .unwrap_or_else(|| Err(ReplyCode::NotAllowed.because(format!("vhost {name} not found"))))?;
+        self.in_vhost(step, &name, |vhost, step| vhost.open_connection(step, id, login));
         self.connections.insert(id, name);
         Ok(())
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warren_wire::{AmqpError, ReplyCode};
+use warren_wire::AmqpError;
 
-use super::{Channel, Limit, Vhost};
+use super::{Channel, Vhost};
 use crate::queue::Comeback;
 use crate::step::Step;
 use crate::{ChannelId, Client, ConnectionId, Event, Login, Name, QueueId, Time};
@@ -46,21 +46,9 @@ impl Vhost {
         channels.map(|(id, channel)| (*id, channel.as_ref()))
     }
 
-    pub(crate) fn open_connection(&mut self, step: &Step, id: ConnectionId, login: Login) -> Result<(), AmqpError> {
-        let refused = format!("access to vhost '{}' refused for user '{}'", self.name, login.user);
-        if self.permission(&login.user).is_none() {
-            return Err(ReplyCode::NotAllowed.because(refused));
-        }
-        if login.client.is_some() {
-            if let Some(max) = self.limit(Limit::MaxConnections)
-                && self.counters.connection_churn.open() >= max
-            {
-                return Err(ReplyCode::NotAllowed.because(format!("{refused}: connection limit ({max}) is reached")));
-            }
-            self.counters.connection_churn.opened += 1;
-        }
+    pub(crate) fn open_connection(&mut self, step: &Step, id: ConnectionId, login: Login) {
         self.connections.insert(id, Arc::new(Connection { user: login.user, client: login.client, opened: step.now }));
-        Ok(())
+        self.counters.connection_churn.opened += u64::from(self.is_listed(id));
     }
 
     pub(crate) fn close_connection(&mut self, step: &mut Step, id: ConnectionId, blame: Blame) {

@@ -2,6 +2,7 @@
 
 mod arbitrary;
 mod limits;
+mod logins;
 mod queues;
 mod rig;
 mod timers;

@@ -24,6 +24,10 @@ pub fn with_headers(headers: &Table) -> Properties<'_> {
     Properties { headers: Some(headers.view()), ..Properties::default() }
 }
 
+pub fn login() -> Login {
+    Login { vhost: "/".into(), user: "guest".into(), user_revision: 1, client: Some(Client::default()) }
+}
+
 impl Rig {
     pub fn new() -> Self {
         let channel = ConnectionId { lease: LeaseId::NONE, serial: 1 }.channel(1);
@@ -39,10 +43,8 @@ impl Rig {
         let index = self.log.len() as u64;
         self.system(&System::RegisterLease { seat: 1, nonce: index, machine_version: MACHINE_VERSION });
         self.channel.connection.lease = LeaseId(index);
-        let login =
-            Login { vhost: "/".into(), user: "guest".into(), user_revision: 1, client: Some(Client::default()) };
         self.submit(|commands, channel| {
-            commands.connection(channel.connection, &ConnectionRequest::Open(login.into()));
+            commands.connection(channel.connection, &ConnectionRequest::Open(login().into()));
             commands.request(channel, &Request::Open);
         });
         self.events.clear();
@@ -95,6 +97,11 @@ impl Rig {
         self.submit(|commands, channel| commands.request(channel, &request));
         let answer = self.events[told..].iter().position(|event| matches!(event, Event::Reply(_) | Event::Closed(_)));
         self.events.remove(told + answer.expect("a request is answered"))
+    }
+
+    pub fn administer(&mut self, change: impl Into<Admin>) {
+        self.submit(|commands, channel| commands.admin(channel.connection, &change.into()));
+        assert!(matches!(self.events.pop(), Some(Event::Answer(Ok(_)))));
     }
 
     pub fn declare(&mut self, name: &str, arguments: Table) {

@@ -1,3 +1,4 @@
+use warren_state::{Change, Effect, Event};
 use warren_wire::frame::PROTOCOL_HEADER;
 
 use super::*;
@@ -54,6 +55,23 @@ fn a_login_needs_the_users_password_or_its_certificate() {
     assert_eq!(check("EXTERNAL", b"ann", None), Err(503));
     assert_eq!(check("PLAIN", b"root\0ann\0secret", None), Err(502));
     assert_eq!(check("AMQPLAIN", b"\x05LOGIN", None), Err(502));
+}
+
+#[test]
+fn a_client_that_was_admitted_ahead_of_the_log_and_is_refused_by_it_gets_320_and_no_confirm() {
+    let mut rig = Rig::opening();
+    rig.connection.admit(rig.state.user("ann").unwrap().clone());
+    rig.send(1, ChannelOpen {});
+    rig.send(1, ConfirmSelect::default());
+    assert_eq!(rig.settle(), ["connection.open-ok", "channel.open-ok", "confirm.select-ok"]);
+
+    let mut commands = Commands::new();
+    commands.admin(ConnectionId { lease: LEASE, serial: 2 }, &Change::DeleteUser("ann".into()).into());
+    assert!(matches!(rig.apply(commands.take()).list[..], [(_, Effect { event: Event::Answer(Ok(true)), .. })]));
+    rig.send(1, QueueDeclare { queue: QUEUE, nowait: true, ..Default::default() });
+    rig.publish(1, b"m");
+    assert_eq!(rig.settle(), ["connection.close 320"]);
+    assert_eq!(rig.state.vhost("/").unwrap().queue_count(), 0);
 }
 
 #[test]

@@ -101,13 +101,17 @@ impl Rig {
     /// Applies the commands that are due, and returns whether there were any.
     fn commit(&mut self, even_unhurried: bool) -> bool {
         let Some(commands) = self.connection.due_commands(even_unhurried).map(Commands::take) else { return false };
+        self.apply(commands).list.into_iter().for_each(|(_, effect)| self.connection.accept(effect));
+        true
+    }
+
+    fn apply(&mut self, commands: Bytes) -> Effects {
         let (index, mut effects) = (self.state.index() + 1, Effects::new(LEASE));
         let entry = Entry { index, lease: LEASE, sequence: self.commits, time: Time(index), commands: &commands };
         assert_eq!(self.state.apply(entry, &mut effects), Verdict::Applied);
         self.log.entries.insert(index, commands);
         self.commits += 1;
-        effects.list.into_iter().for_each(|(_, effect)| self.connection.accept(effect));
-        true
+        effects
     }
 
     /// The socket takes up to so many bytes.
