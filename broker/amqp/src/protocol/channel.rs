@@ -200,7 +200,7 @@ impl Channel {
         Ok(())
     }
 
-    /// Everything but the close handshake is ignored.
+    /// Everything but the close handshake is ignored, except an open, for whose answer the client would wait for ever.
     fn receive_while_closing(&mut self, link: &mut Link, frame: Frame) -> Result<(), AmqpError> {
         if frame.kind != FrameKind::Method {
             return Ok(());
@@ -209,7 +209,7 @@ impl Channel {
             (Life::Failing, Method::ChannelClose(_)) => self.life = Life::Closing,
             (Life::Failed, Method::ChannelClose(_)) => link.output.method(self.id.number, ChannelCloseOk {}),
             (Life::Failed, Method::ChannelCloseOk(_)) => self.life = Life::Over,
-            (Life::Closing, Method::ChannelOpen(_)) => return Err(opened_twice()),
+            (_, Method::ChannelOpen(_)) => return Err(opened_twice()),
             _ => {}
         }
         Ok(())

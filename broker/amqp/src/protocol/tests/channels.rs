@@ -48,6 +48,15 @@ fn a_channel_that_is_reopened_at_once_does_not_get_the_old_ones_replies() {
 }
 
 #[test]
+fn a_failed_channel_that_is_reopened_without_a_close_ok_ends_the_connection() {
+    let mut rig = Rig::new();
+    rig.send(1, QueuePurge { queue: b"missing", nowait: false });
+    assert_eq!(rig.settle(), ["channel.close 404"]);
+    rig.send(1, ChannelOpen {});
+    assert_eq!(rig.settle(), ["connection.close 504"]);
+}
+
+#[test]
 fn confirms_that_wait_together_become_one() {
     let mut rig = confirming();
     for _ in 0..3 {
