@@ -1,5 +1,7 @@
 """A bad value for one of Warren's own arguments gets 406 with the argument's name, and creates nothing."""
 
+from decimal import Decimal
+
 import pytest
 from pika.spec import Basic, Exchange, Queue
 
@@ -29,6 +31,11 @@ def test_bad_queue_argument(make, dial, name, values):
         wire.send(Queue.Declare(queue=queue, durable=True), arguments=RETRY | {name: value})
         wire.channel_error(406, Queue.Declare, f"'{name}'", queue)
     assert not exists(make.near, queue)
+
+
+def test_negative_decimal_is_not_taken_for_a_large_one(make, publisher):
+    with channel_error(406, Queue.Declare, "'x-delayed-retry-multiplier'", "-1.0001"):
+        publisher.queue_declare(make.queue_name(), arguments=retrying(min=1, multiplier=Decimal("-1.0001")))
 
 
 def test_retry_needs_a_wait(make, publisher):

@@ -1,5 +1,7 @@
 """Delayed exchanges, beyond what the conformance cases pin."""
 
+from decimal import Decimal
+
 import pytest
 from pika.exceptions import UnroutableError
 from pika.spec import Basic
@@ -94,3 +96,13 @@ def test_expiration_starts_when_the_delay_ends(make, publisher, consumer):
     publish(publisher, "", "m", exchange=exchange, headers={"x-delay": 300}, expiration="200")
     assert deaths(get(consumer, dead)) == [(queue, "expired", 1)]
     assert clock.has_reached(500)
+
+
+def test_delay_may_be_a_decimal_and_keeps_its_sign(make, publisher, consumer):
+    exchange = make.delayed_exchange("fanout")
+    queue, clock = make.bound_queue(exchange), Stopwatch()
+    publish(publisher, "", "negative", exchange=exchange, headers={"x-delay": Decimal("-0.5")})
+    publish(publisher, "", "positive", exchange=exchange, headers={"x-delay": Decimal("199.5")})
+    at_once, later = Inbox(consumer, queue).take(2)
+    assert clock.has_reached(200)
+    assert (at_once.text, later.text, later.headers["x-delay"]) == ("negative", "positive", -200)

@@ -89,7 +89,7 @@ impl Argument {
                 0 => Err("{value_zero,0}".into()),
                 n => Err(format!("{{value_negative,{n}}}")),
             },
-            Accepts::Number { least, most } => match number(value).ok_or_else(wrong_type)? {
+            Accepts::Number { least, most } => match value.number().ok_or_else(wrong_type)? {
                 n if (least..=most).contains(&n) => Ok(()),
                 n => Err(format!("{n} is not from {least} to {most}")),
             },
@@ -103,14 +103,6 @@ impl Argument {
                 word => Err(format!("'{word}' is not one of {}", words.join(", "))),
             },
         }
-    }
-}
-
-/// A decimal counts, since that is the only fraction that some clients can send.
-pub(crate) fn number(value: Value) -> Option<f64> {
-    match value {
-        Value::Decimal { scale, value } => Some(f64::from(value) / (0..scale).fold(1.0, |divisor, _| divisor * 10.0)),
-        other => other.number(),
     }
 }
 
@@ -139,7 +131,7 @@ pub(crate) fn check_same(
     };
     let (received, current) = match (received, current) {
         (None, None) => return Ok(()),
-        (Some(a), Some(b)) if a.is_equivalent(b) || number(a).is_some_and(|a| Some(a) == number(b)) => return Ok(()),
+        (Some(a), Some(b)) if a.is_equivalent(b) || a.number().is_some_and(|a| Some(a) == b.number()) => return Ok(()),
         (Some(received), Some(current)) => (format!("'{received}'"), format!("'{current}'")),
         (received, current) => (in_full(received), in_full(current)),
     };

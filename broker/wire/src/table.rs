@@ -22,7 +22,7 @@ pub enum Value<'a> {
     I64(i64),
     F32(f32),
     F64(f64),
-    Decimal { scale: u8, value: u32 },
+    Decimal { scale: u8, value: i32 },
     String(&'a [u8]),
     Bytes(&'a [u8]),
     Timestamp(u64),
@@ -46,11 +46,13 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The value of an integer or a float.
+    /// The value of an integer, a float or a decimal, which is the only fraction that some clients can send.
     pub fn number(self) -> Option<f64> {
         match self {
             Self::F32(n) => Some(n.into()),
             Self::F64(n) => Some(n),
+            // `f64::powi` may round differently from one platform to the next.
+            Self::Decimal { scale, value } => Some(f64::from(value) / (0..scale).fold(1.0, |power, _| power * 10.0)),
             _ => self.integer().map(|n| n as f64),
         }
     }
@@ -109,7 +111,7 @@ impl<'a> Value<'a> {
             b'l' | b'L' => Self::I64(i64::from_be_bytes(reader.array()?)),
             b'f' => Self::F32(f32::from_be_bytes(reader.array()?)),
             b'd' => Self::F64(f64::from_be_bytes(reader.array()?)),
-            b'D' => Self::Decimal { scale: reader.u8()?, value: reader.u32()? },
+            b'D' => Self::Decimal { scale: reader.u8()?, value: i32::from_be_bytes(reader.array()?) },
             b'S' => Self::String(reader.long_string()?),
             b'x' => Self::Bytes(reader.long_string()?),
             b'T' => Self::Timestamp(reader.u64()?),
@@ -154,7 +156,7 @@ impl<'a> Value<'a> {
             Self::F64(n) => out.put_f64(n),
             Self::Decimal { scale, value } => {
                 out.put_u8(scale);
-                out.put_u32(value);
+                out.put_i32(value);
             }
             Self::Timestamp(seconds) => out.put_u64(seconds),
             Self::String(bytes) | Self::Bytes(bytes) | Self::Array(ArrayRef(bytes)) | Self::Table(TableRef(bytes)) => {

@@ -6,7 +6,7 @@ use warren_wire::{TableRef, Value};
 use super::QueueKind;
 use super::retry::Retry;
 use crate::Name;
-use crate::arguments::{ByPolicy, OF_QUEUES, number, stricter};
+use crate::arguments::{ByPolicy, OF_QUEUES, stricter};
 
 /// Holds on a quorum queue with no limit of its own, and only while its dead letters have somewhere to go.
 const DEFAULT_DELIVERY_LIMIT: u64 = 20;
@@ -68,9 +68,9 @@ impl<'a> Sources<'a> {
     fn retry(self) -> Option<Retry> {
         let kind = self.text("x-delayed-retry-type").filter(|kind| *kind != "disabled")?;
         let min_ms = self.count("x-delayed-retry-min")?;
-        let multiplier = self.get("x-delayed-retry-multiplier").and_then(number);
+        let multiplier = self.get("x-delayed-retry-multiplier").and_then(Value::number);
         let max_ms = self.count("x-delayed-retry-max").unwrap_or(if multiplier.is_some() { u64::MAX } else { min_ms });
-        let jitter = self.get("x-delayed-retry-jitter").and_then(number).unwrap_or(0.0);
+        let jitter = self.get("x-delayed-retry-jitter").and_then(Value::number).unwrap_or(0.0);
         let (returned, failed) = (kind != "failed", kind != "returned");
         Some(Retry { returned, failed, min_ms, max_ms: max_ms.max(min_ms), multiplier, jitter })
     }

@@ -169,7 +169,7 @@ fn hash_value(value: Value<'_>) -> Option<u64> {
         Value::Array(array) => Some(hash_bytes(array.as_bytes())),
         Value::Bool(value) => Some(value.into()),
         Value::Timestamp(seconds) => Some(seconds),
-        Value::Decimal { value, .. } => Some(value.into()),
+        Value::Decimal { value, .. } => Some(value.cast_unsigned().into()),
         _ => value.integer().map(i64::cast_unsigned).or(value.number().map(f64::to_bits)),
     }
 }

@@ -32,7 +32,7 @@ enum Test {
     Bool(bool),
     Integer(i64),
     FloatBits(u64),
-    Decimal(u8, u32),
+    Decimal(u8, i32),
     Text(Word),
     Array(Word),
     Table(Word),
