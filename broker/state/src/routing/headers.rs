@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use warren_wire::{AmqpError, ReplyCode, TableRef, Value};
 
 use super::dictionary::{Dictionary, Word};
-use super::trie::Trie;
+use super::trie::{Label, Trie};
 use super::{Binding, Destination};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +24,8 @@ struct Condition {
     name: Word,
     test: Test,
 }
+
+impl Label for Condition {}
 
 /// What RabbitMQ tells apart: not the widths of numbers, nor strings from byte arrays, but 1 from 1.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::dictionary::{Dictionary, Word};
-use super::trie::{Node, Trie};
+use super::trie::{Label, Node, Trie};
 use super::{Binding, Destination};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +18,16 @@ enum Part {
     OneWord,
     AnyWords,
     Exactly(Word),
+}
+
+impl Label for Part {
+    fn flag(self) -> u8 {
+        match self {
+            Self::Exactly(_) => 0,
+            Self::OneWord => 1,
+            Self::AnyWords => 2,
+        }
+    }
 }
 
 /// How far some patterns have matched.
@@ -46,7 +56,8 @@ impl Topic {
         let (mut reached, mut next) = (&mut Positions::new(), &mut Positions::new());
         self.enter(Some(self.patterns.root()), reached);
         for text in words(key) {
-            let word = self.dictionary.find(text);
+            let is_wanted = reached.iter().any(|position| position.node.has_unflagged_children());
+            let word = if is_wanted { self.dictionary.find(text) } else { None };
             next.clear();
             next.extend(reached.iter().copied().filter(|position| position.absorbs));
             let absorbing = next.len();
