@@ -4,7 +4,7 @@
 //! version, and change none.
 
 use serde::{Deserialize, Serialize};
-use warren_wire::{AmqpError, MethodId, Table};
+use warren_wire::{AmqpError, MethodId, Table, method};
 
 use crate::{Admin, Alarms, LeaseId, MessageRef, Name};
 
@@ -221,16 +221,12 @@ pub struct PublishOptions {
     pub confirm: bool,
 }
 
-pub(crate) const CONNECTION_OPEN: MethodId = MethodId::new(10, 40);
-pub(crate) const BASIC_PUBLISH: MethodId = MethodId::new(60, 40);
-pub(crate) const TX_COMMIT: MethodId = MethodId::new(90, 20);
-
 impl Outcome {
     pub fn method(self) -> MethodId {
         match self {
-            Self::Ack => MethodId::new(60, 80),
-            Self::Reject { .. } => MethodId::new(60, 90),
-            Self::Nack { .. } => MethodId::new(60, 120),
+            Self::Ack => method::BasicAck::ID,
+            Self::Reject { .. } => method::BasicReject::ID,
+            Self::Nack { .. } => method::BasicNack::ID,
         }
     }
 }
@@ -238,22 +234,21 @@ impl Outcome {
 impl Request {
     /// The method to blame if it fails.
     pub(crate) fn method(&self) -> MethodId {
-        let (class, method) = match self {
-            Self::Topology(Topology::DeclareExchange(_)) | Self::InspectExchange(_) => (40, 10),
-            Self::Topology(Topology::DeleteExchange { .. }) => (40, 20),
-            Self::Topology(Topology::Bind(Link { to_exchange: true, .. })) => (40, 30),
-            Self::Topology(Topology::Unbind(Link { to_exchange: true, .. })) => (40, 40),
-            Self::Topology(Topology::DeclareQueue(_)) | Self::InspectQueue(_) => (50, 10),
-            Self::Topology(Topology::Bind(_)) => (50, 20),
-            Self::PurgeQueue(_) => (50, 30),
-            Self::Topology(Topology::DeleteQueue { .. }) => (50, 40),
-            Self::Topology(Topology::Unbind(_)) => (50, 50),
-            Self::Consume(_) | Self::ConsumeReplies { .. } => (60, 20),
-            Self::CheckPublish { .. } => return BASIC_PUBLISH,
-            Self::Get { .. } => (60, 70),
-            Self::TxRollback => (90, 30),
-            _ => return MethodId::NONE,
-        };
-        MethodId::new(class, method)
+        match self {
+            Self::Topology(Topology::DeclareExchange(_)) | Self::InspectExchange(_) => method::ExchangeDeclare::ID,
+            Self::Topology(Topology::DeleteExchange { .. }) => method::ExchangeDelete::ID,
+            Self::Topology(Topology::Bind(Link { to_exchange: true, .. })) => method::ExchangeBind::ID,
+            Self::Topology(Topology::Unbind(Link { to_exchange: true, .. })) => method::ExchangeUnbind::ID,
+            Self::Topology(Topology::DeclareQueue(_)) | Self::InspectQueue(_) => method::QueueDeclare::ID,
+            Self::Topology(Topology::Bind(_)) => method::QueueBind::ID,
+            Self::PurgeQueue(_) => method::QueuePurge::ID,
+            Self::Topology(Topology::DeleteQueue { .. }) => method::QueueDelete::ID,
+            Self::Topology(Topology::Unbind(_)) => method::QueueUnbind::ID,
+            Self::Consume(_) | Self::ConsumeReplies { .. } => method::BasicConsume::ID,
+            Self::CheckPublish { .. } => method::BasicPublish::ID,
+            Self::Get { .. } => method::BasicGet::ID,
+            Self::TxRollback => method::TxRollback::ID,
+            _ => MethodId::NONE,
+        }
     }
 }

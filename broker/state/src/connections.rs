@@ -1,8 +1,8 @@
 //! Opening and closing connections.
 
+use warren_wire::method::ConnectionOpen;
 use warren_wire::{AmqpError, ReplyCode};
 
-use crate::command::CONNECTION_OPEN;
 use crate::step::Step;
 use crate::vhost::Blame;
 use crate::{ConnectionId, ConnectionRequest, Event, Limit, Login, Reply, State, User, Vhost};
@@ -48,7 +48,7 @@ impl State {
         };
         match result {
             Ok(()) => step.reply(id.channel(0), Reply::Done),
-            Err(error) => step.tell(id.channel(0), Event::Closed(Box::new(error.blaming(CONNECTION_OPEN)))),
+            Err(error) => step.tell(id.channel(0), Event::Closed(Box::new(error.blaming(ConnectionOpen::ID)))),
         }
     }
 

@@ -20,7 +20,7 @@ use crate::{
 pub const MACHINE_VERSION: u32 = 1;
 
 const SNAPSHOT_FORMAT: u8 = 1;
-/// Decoding passes each string through a buffer. The longest, a client's properties, fits in a frame.
+/// Decoding passes each string through a buffer. Whoever submits a command keeps its strings within a frame's size.
 const DECODE_BUFFER_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]

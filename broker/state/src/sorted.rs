@@ -51,6 +51,11 @@ impl<T: Clone + Ord> Sorted<T> {
         rest.flat_map(move |(n, items)| items.range(if n == 0 { place } else { 0 }..))
     }
 
+    /// Whether there is an item that `compare` finds equal.
+    pub fn contains_by(&self, compare: impl Fn(&T) -> Ordering) -> bool {
+        self.iter_from(|other| compare(other).is_lt()).next().is_some_and(|item| compare(item).is_eq())
+    }
+
     /// Adds the item, unless an equal one is there.
     #[inline]
     pub fn insert(&mut self, item: T) {

@@ -29,7 +29,6 @@ macro_rules! reply_codes {
 }
 
 reply_codes! {
-    ContentTooLarge = 311 "CONTENT_TOO_LARGE" closes "channel",
     NoRoute = 312 "NO_ROUTE" closes "channel",
     ConnectionForced = 320 "CONNECTION_FORCED" closes "connection",
     AccessRefused = 403 "ACCESS_REFUSED" closes "channel",
@@ -44,7 +43,6 @@ reply_codes! {
     ResourceError = 506 "RESOURCE_ERROR" closes "connection",
     NotAllowed = 530 "NOT_ALLOWED" closes "connection",
     NotImplemented = 540 "NOT_IMPLEMENTED" closes "connection",
-    InternalError = 541 "INTERNAL_ERROR" closes "connection",
 }
 
 impl ReplyCode {

@@ -123,12 +123,8 @@ impl Ready {
 
     pub fn contains(&self, message: MessageRef) -> bool {
         self.levels.iter().any(|level| {
-            level.fresh.iter_from(|other| *other < message).next() == Some(&message)
-                || level
-                    .marked
-                    .iter_from(|other| other.message < message)
-                    .next()
-                    .is_some_and(|it| it.message == message)
+            level.fresh.contains_by(|other| other.cmp(&message))
+                || level.marked.contains_by(|other| other.message.cmp(&message))
         })
     }
 

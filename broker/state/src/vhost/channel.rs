@@ -87,9 +87,7 @@ impl Channel {
                     Ok(())
                 });
             }
-            Tags::UpTo(tag) if self.unacked.iter_from(|held| held.tag < tag).next().is_none_or(|at| at.tag != tag) => {
-                return Err(unknown(tag));
-            }
+            Tags::UpTo(tag) if !self.unacked.contains_by(|held| held.tag.cmp(&tag)) => return Err(unknown(tag)),
             Tags::UpTo(last) | Tags::All { last_sent: last } => last,
         };
         taken.extend(std::iter::from_fn(|| self.unacked.pop_first_if(|held| held.tag <= last)));

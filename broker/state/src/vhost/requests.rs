@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use warren_wire::AmqpError;
+use warren_wire::method::{BasicPublish, TxCommit};
 
 use super::publish::Entrance;
 use super::{Blame, Caller, Channel, Right, Vhost};
 use crate::batch::ChannelRecord;
-use crate::command::{BASIC_PUBLISH, TX_COMMIT};
 use crate::step::Step;
 use crate::{ChannelId, Reply, Request, Topology};
 
@@ -32,12 +32,12 @@ impl Vhost {
                 ChannelRecord::Publish(options, carried) => self
                     .publish(step, &caller, id, &mut entrance, options, carried)
                     .map(drop)
-                    .map_err(|error| error.blaming(BASIC_PUBLISH)),
+                    .map_err(|error| error.blaming(BasicPublish::ID)),
                 ChannelRecord::Settle(tags, outcome) => {
                     self.settle(step, id, tags, outcome).map_err(|error| error.blaming(outcome.method()))
                 }
                 ChannelRecord::Commit(publishes) => {
-                    self.commit(step, &caller, id, publishes).map_err(|error| error.blaming(TX_COMMIT))
+                    self.commit(step, &caller, id, publishes).map_err(|error| error.blaming(TxCommit::ID))
                 }
                 ChannelRecord::Request(request) => {
                     self.leave(id, &mut entrance);

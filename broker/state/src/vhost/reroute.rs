@@ -65,10 +65,6 @@ pub(crate) struct Death {
 }
 
 impl Vhost {
-    pub fn parked_count(&self) -> usize {
-        self.parked.len()
-    }
-
     pub(crate) fn has_parked(&self) -> bool {
         !self.parked.is_empty()
     }
