@@ -34,6 +34,13 @@ def test_quorum_queue_takes_strict_priorities_and_a_global_prefetch(make, publis
     assert texts(Inbox(consumer, queue).exactly(3)) == ["255", "254", "1"]
 
 
+def test_two_priorities_of_a_quorum_queue_are_strict(make, publisher, consumer):
+    queue = make.queue(QUORUM)
+    publish(publisher, queue, "normal")
+    publish(publisher, queue, *"abcd", priority=5)
+    assert drain(consumer, queue) == [*"abcd", "normal"]
+
+
 def test_later_qos_reaches_the_live_consumers_of_py_amqp(queue, publisher, node):
     publish(publisher, queue, *"abcde")
     to = node()

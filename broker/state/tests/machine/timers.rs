@@ -100,3 +100,17 @@ fn a_consumer_that_holds_a_message_too_long_loses_it() {
     rig.wait(1);
     assert_eq!((rig.ready("q"), rig.queue("q").consumer_count()), (vec!["m"], 0));
 }
+
+#[test]
+fn a_new_policy_limits_the_length_at_once_and_times_only_later_messages() {
+    let mut rig = Rig::new();
+    rig.declare("q", Table::new());
+    assert!(["a", "b", "c"].into_iter().all(|body| rig.publish("q", body)));
+    let definition = table([("max-length", 2.into()), ("message-ttl", 100.into())]);
+    let policy = Some(Policy { pattern: Pattern::everything(), apply_to: ApplyTo::All, priority: 0, definition });
+    rig.administer(Change::Policy { vhost: "/".into(), kind: PolicyKind::User, name: "p".into(), policy });
+    assert_eq!(rig.ready("q"), ["b", "c"]);
+    rig.publish("q", "d");
+    rig.wait(101);
+    assert_eq!(rig.ready("q"), ["c"]);
+}
