@@ -60,8 +60,8 @@ pub struct Delivery {
     pub tag: u64,
     pub message: MessageRef,
     pub redelivered: bool,
-    /// It stays unacked until its socket write is reported, so report that at once.
-    pub no_ack: bool,
+    /// The report of its socket write is all that keeps it from being delivered again if this node dies.
+    pub needs_prompt_report: bool,
     /// For [`crate::Message::delivered_properties`].
     pub delivery_count: u32,
 }

@@ -44,7 +44,7 @@ struct Unwritten {
     tag: u64,
     window_bytes: u64,
     channel: u16,
-    no_ack: bool,
+    is_urgent: bool,
 }
 
 pub struct Link {
@@ -116,8 +116,9 @@ impl Link {
     /// Call it after the delivery's last frame.
     #[inline]
     pub fn await_write(&mut self, channel: u16, delivery: &Delivery) {
-        let (tag, window_bytes, no_ack) = (delivery.tag, delivery.message.window_bytes(), delivery.no_ack);
-        self.unwritten.push_back(Unwritten { end: self.output.end(), tag, window_bytes, channel, no_ack });
+        let (tag, window_bytes, is_urgent) =
+            (delivery.tag, delivery.message.window_bytes(), delivery.needs_prompt_report);
+        self.unwritten.push_back(Unwritten { end: self.output.end(), tag, window_bytes, channel, is_urgent });
     }
 
     /// Keeps a closed channel's deliveries from being reported to the next channel of its number.
@@ -135,7 +136,7 @@ impl Link {
         let mut window_bytes = 0;
         while let Some(delivery) = self.unwritten.pop_front_if(|delivery| delivery.end <= taken) {
             window_bytes += delivery.window_bytes;
-            self.is_urgent |= delivery.no_ack;
+            self.is_urgent |= delivery.is_urgent;
             if self.unwritten.front().is_none_or(|next| next.channel != delivery.channel || next.end > taken) {
                 let report = Request::Written { tag: delivery.tag, window_bytes };
                 self.commands.request(self.id.channel(delivery.channel), &report);

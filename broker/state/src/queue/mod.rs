@@ -152,6 +152,11 @@ impl Queue {
         self.name.starts_with(REPLY_TO)
     }
 
+    /// Whether its messages can go to somebody else once the connection that consumes them is gone.
+    pub(crate) fn outlives_connection(&self) -> bool {
+        self.owner.is_none() && !self.is_hidden()
+    }
+
     pub(crate) fn stored_messages(&self) -> impl Iterator<Item = MessageRef> {
         let aside = self.retrying.iter().map(|(_, queued)| queued).chain(self.waiting.iter());
         self.ready.after(None).chain(aside.copied()).map(|queued| queued.message)

@@ -16,6 +16,7 @@ struct Handover {
     no_ack: bool,
     times_out: Time,
     shows_returns: bool,
+    outlives_connection: bool,
 }
 
 impl Handover {
@@ -27,8 +28,13 @@ impl Handover {
         channel.prefetched += u64::from(!no_ack && consumer != Held::GET);
         let held = Held { tag: channel.delivered, queue, consumer, queued, times_out };
         if no_ack { &mut channel.unwritten } else { &mut channel.unacked }.insert(held);
-        let delivery_count = if self.shows_returns { queued.returns } else { 0 };
-        Delivery { tag: held.tag, message: queued.message, redelivered: queued.redelivered, no_ack, delivery_count }
+        Delivery {
+            tag: held.tag,
+            message: queued.message,
+            redelivered: queued.redelivered,
+            needs_prompt_report: no_ack && self.outlives_connection,
+            delivery_count: if self.shows_returns { queued.returns } else { 0 },
+        }
     }
 }
 
@@ -72,7 +78,8 @@ impl Vhost {
 
     fn dispatch(&mut self, step: &mut Step, id: QueueId) {
         let Some(queue) = self.queues.get_mut(id) else { return };
-        let (shows_returns, mut tally) = (queue.settings.shows_returns(), Counters::default());
+        let (shows_returns, outlives_connection) = (queue.settings.shows_returns(), queue.outlives_connection());
+        let mut tally = Counters::default();
         while queue.ready.has_deliverable(step.now)
             && let Some((consumer, alone)) = queue.consumers.take_turn()
         {
@@ -84,7 +91,8 @@ impl Vhost {
             }
             let times_out = time_out(step.now, consumer.timeout_ms.or(queue.settings.consumer_timeout_ms), no_ack);
             self.timers.arm(&mut channel.timer, times_out, consumer.channel);
-            let handover = Handover { queue: id, consumer: consumer.id, no_ack, times_out, shows_returns };
+            let handover =
+                Handover { queue: id, consumer: consumer.id, no_ack, times_out, shows_returns, outlives_connection };
             while let Some(queued) = queue.ready.pop() {
                 step.tell(consumer.channel, Event::Deliver(consumer.id, handover.deliver(channel, queued)));
                 consumer.unacked += 1;
@@ -144,8 +152,9 @@ impl Vhost {
             self.timers.arm(&mut open.timer, times_out, channel);
             queue.unacked += 1;
             queue.unacked_body_bytes += queued.message.body_bytes();
-            let shows_returns = queue.settings.shows_returns();
-            let handover = Handover { queue: id, consumer: Held::GET, no_ack, times_out, shows_returns };
+            let (shows_returns, outlives_connection) = (queue.settings.shows_returns(), queue.outlives_connection());
+            let handover =
+                Handover { queue: id, consumer: Held::GET, no_ack, times_out, shows_returns, outlives_connection };
             Reply::Got { delivery: handover.deliver(open, queued), remaining: clamped(queue.ready_count()) }
         });
         self.dead_letter(step, id, Reason::Expired, &expired);
