@@ -38,6 +38,13 @@ def test_browsing_pages_in_delivery_order_and_changes_nothing(api, vhost, channe
     assert (texts(messages), any(message.method.redelivered for message in messages)) == (list("wzyvx"), False)
 
 
+def test_an_exclusive_queue_shows_its_messages_to_no_other_connection(api, vhost, channel):
+    publish(channel, channel.queue_declare("private", exclusive=True).method.queue, "m")
+    path = f"queues/{vhost}/private"
+    answers = [api.get(f"{path}/messages"), api.post(f"{path}/get", {"count": 1, "ackmode": "ack_requeue_true"})]
+    assert [(answer.status, "exclusive" in answer.json["reason"]) for answer in answers] == [(400, True)] * 2
+
+
 def test_a_delayed_exchange_is_browsed_in_the_order_of_falling_due(api, vhost, channel):
     channel.exchange_declare("later", "x-delayed-message", arguments={"x-delayed-type": "direct"})
     for hours in (3, 1, 2):

@@ -19,7 +19,7 @@ struct Item {
     known: Value,
 }
 
-pub fn require_read(call: &Call, kind: &str, name: &str) -> Result<()> {
+fn require_read(call: &Call, kind: &str, name: &str) -> Result<()> {
     if call.vhost()?.permission(&call.user.name).is_some_and(|granted| granted.allows(Right::Read, name)) {
         return Ok(());
     }
@@ -37,6 +37,9 @@ fn after<Rank: std::str::FromStr>(call: &Call) -> Result<Option<(Rank, MessageRe
 pub async fn queue(call: Call) -> Answer {
     let queue = call.queue()?;
     require_read(&call, "queue", &queue.name)?;
+    if queue.owner.is_some() {
+        return Err(Refusal::bad(format!("queue '{}' is exclusive: only its own connection may read it", queue.name)));
+    }
     let items = queue.ready_after(after(&call)?).map(|queued| {
         let expires_at = (queued.expires != Time::NEVER).then_some(queued.expires);
         let known = json!({"redelivered": queued.redelivered, "returns": queued.returns, "expires_at": expires_at});
