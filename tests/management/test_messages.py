@@ -87,6 +87,12 @@ def test_getting_with_requeue_never_uses_up_a_delivery_limit(api, vhost, channel
         assert len(api.post(f"queues/{vhost}/frail/get", {"count": 5, "ackmode": "reject_requeue_true"}).json) == 1
 
 
+@pytest.mark.parametrize("query", ["page=0", "page=1&page_size=1", "name=other", "columns=exchange"])
+def test_getting_answers_with_all_that_it_took_whatever_the_query(api, vhost, channel, query):
+    answer = api.post(f"queues/{vhost}/dead/get?{query}", {"count": 5, "ackmode": "ack_requeue_false"})
+    assert ([message["payload"] for message in answer.json], ready(channel, "dead")) == (list("abc"), 0)
+
+
 def test_the_route_of_a_key_is_shown_without_publishing(api, vhost, channel):
     channel.exchange_bind("amq.fanout", "amq.topic", "eu.#")
     channel.queue_bind("work", "amq.fanout")

@@ -1,6 +1,8 @@
 //! Publishing and getting messages, as a client would.
 
+use axum::Json;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use base64::prelude::*;
 use serde_json::{Value, json};
 use warren_state::{Marks, Message, Outcome, Reply, Request, Tags};
@@ -99,5 +101,6 @@ pub async fn get(call: Call) -> Answer {
         agent.commands.settle(agent.channel, Tags::All { last_sent: messages.len() as u64 }, outcome);
     }
     agent.close().await?;
-    crate::listing::list(&call, messages)
+    // Not a listing: the messages may be gone from their queue, so no filter or page may leave any out.
+    Ok(Json(messages).into_response())
 }
