@@ -117,6 +117,15 @@ def test_a_bad_request_is_told_its_fault_and_creates_nothing(api, vhost, verb, p
     assert api.get(f"queues/{vhost}").json == []
 
 
+def test_a_properties_key_names_its_own_binding_among_keys_that_look_alike(api, vhost):
+    path, keys = f"bindings/{vhost}/e/amq.direct/q/q", ["a+b", "a b", "~", "", "%23", "#", "%7E"]
+    api.create(f"queues/{vhost}/q")
+    for key in keys:
+        api.post(path, {"routing_key": key})
+    names = {binding["routing_key"]: quote(binding["properties_key"], safe="") for binding in api.get(path).json}
+    assert [api.get(f"{path}/{names[key]}").json["routing_key"] for key in keys] == keys
+
+
 def test_an_oversized_body_is_refused_before_it_is_sent(api, vhost):
     answer = api.request("PUT", f"queues/{vhost}/q", headers={"Content-Length": str(1 << 40)})
     assert (answer.status, "1 MiB" in answer.json["reason"]) == (413, True)

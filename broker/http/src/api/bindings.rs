@@ -3,7 +3,7 @@
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use base64::prelude::*;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 use warren_state::routing::{Binding, Destination};
 use warren_state::{Exchange, Link, Name, Queue, QueueId, Topology, Vhost};
@@ -112,11 +112,12 @@ fn in_path(call: &Call) -> Result<impl Iterator<Item = Bound<'_>>> {
 }
 
 fn keyed(call: &Call) -> Result<Bound<'_>> {
+    let wanted = call.part("key");
+    if let Some(exact) = in_path(call)?.find(|bound| properties_key(&bound.link) == wanted) {
+        return Ok(exact);
+    }
     // Not every client escapes the key a second time.
-    let is_it = |key: String| {
-        key == call.part("key") || percent_encoding::percent_decode_str(&key).decode_utf8_lossy() == call.part("key")
-    };
-    in_path(call)?.find(|bound| is_it(properties_key(&bound.link))).found()
+    in_path(call)?.find(|bound| percent_decode_str(&properties_key(&bound.link)).decode_utf8_lossy() == wanted).found()
 }
 
 pub fn list(call: &Call) -> Answer {
