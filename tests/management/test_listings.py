@@ -55,6 +55,18 @@ def test_every_node_lists_and_can_close_the_connections_of_all(shared_cluster, v
         channel.connection.sleep(10)
 
 
+def test_a_channel_shows_its_own_consumers_once_each(api, vhost, enter):
+    channel = enter(vhost)
+    channel.queue_declare("q")
+    for tag, on in (("a", channel), ("b", channel), ("other", channel.connection.channel())):
+        Inbox(on, "q", consumer_tag=tag)
+    name = api.get(f"vhosts/{vhost}/channels?sort=number").json[0]["name"]
+    assert sorted(it["consumer_tag"] for it in api.get(f"channels/{quote(name)}").json["consumer_details"]) == [
+        "a",
+        "b",
+    ]
+
+
 def test_amqpstorms_management_client_works(broker, vhost, enter):
     storm, channel = ManagementApi(broker.http_url, "guest", "guest"), enter(vhost)
     assert storm.aliveness_test(vhost) == storm.healthchecks.get() == {"status": "ok"}

@@ -36,21 +36,34 @@ pub(crate) struct Server {
     pub node: Node,
     pub options: Options,
     pub history: History,
-    listings: Semaphore,
+    listings: Arc<Semaphore>,
 }
 
 impl Server {
-    /// Runs work whose length depends on the size of the state, away from the threads that move messages.
+    /// Runs work whose length depends on the size of the state or of a body, away from the threads that move messages.
     pub async fn aside<R: Send + 'static>(&self, work: impl FnOnce() -> R + Send + 'static) -> R {
-        let _turn = self.listings.acquire().await;
-        tokio::task::spawn_blocking(work).await.expect("the work does not panic")
+        in_turn(&self.listings, work).await
     }
+}
+
+/// The work holds the turn, since it runs on when its client has hung up.
+async fn in_turn<R: Send + 'static>(turns: &Arc<Semaphore>, work: impl FnOnce() -> R + Send + 'static) -> R {
+    let turn = turns.clone().acquire_owned().await;
+    let working = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    });
+    working.await.expect("the work does not panic")
 }
 
 /// Runs for as long as it is polled.
 pub async fn serve(listeners: Vec<Listener>, node: Node, options: Options) {
-    let server =
-        Arc::new(Server { node, options, history: History::default(), listings: Semaphore::new(LISTINGS_MAX) });
+    let server = Arc::new(Server {
+        node,
+        options,
+        history: History::default(),
+        listings: Arc::new(Semaphore::new(LISTINGS_MAX)),
+    });
     let (router, permits) = (routes::router(server.clone()), Arc::new(Semaphore::new(CONNECTIONS_MAX)));
     let accepting = join_all(listeners.into_iter().map(|listener| accept(listener, &router, &permits)));
     tokio::join!(accepting, server.history.record(&server));
@@ -87,5 +100,22 @@ async fn attend(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, pee
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(Extension(peer).layer(router)));
     if let Err(error) = served.await {
         tracing::debug!(%error, "an HTTP connection failed");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn work_that_nobody_waits_for_keeps_its_turn_until_it_ends() {
+        let (turns, (finish, finished)) = (Arc::new(Semaphore::new(1)), std::sync::mpsc::channel());
+        assert_eq!(in_turn(&turns, move || finished.recv()).now_or_never(), None);
+        assert_eq!(turns.available_permits(), 0);
+
+        finish.send(()).unwrap();
+        assert_eq!(in_turn(&turns, || "next").await, "next");
     }
 }

@@ -1,5 +1,6 @@
 //! The connections and channels of all nodes. Only a monitor sees those of other users.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use serde_json::{Value, json};
@@ -164,9 +165,10 @@ pub fn channel(call: &Call) -> Answer {
     let found =
         chosen(call, Tag::Monitoring).flat_map(Open::channels).find(|it| it.name == call.part("channel")).found()?;
     let (vhost, mut consumers) = (found.open.vhost, Vec::new());
-    for (queue, id) in found.channel.consumers().filter_map(|(queue, id)| Some((vhost.queue_by_id(queue)?, id))) {
-        consumers
-            .extend(queue.consumers().find(|it| it.id == id).map(|it| consumers::describe(call, vhost, queue, it)));
+    let queues: BTreeSet<_> = found.channel.consumers().map(|(queue, _)| queue).collect();
+    for queue in queues.into_iter().filter_map(|queue| vhost.queue_by_id(queue)) {
+        let own = queue.consumers().filter(|consumer| consumer.channel == found.id);
+        consumers.extend(own.map(|consumer| consumers::describe(call, vhost, queue, consumer)));
     }
     call.show(merged(found.json(call), json!({"consumer_details": consumers})))
 }

@@ -1,11 +1,13 @@
 //! Publishing and getting messages, as a client would.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use base64::prelude::*;
 use serde_json::{Value, json};
-use warren_state::{Marks, Message, Outcome, Reply, Request, Tags};
+use warren_state::{Marks, Message, Name, Outcome, Reply, Request, Tags};
 use warren_wire::Properties;
 
 use crate::agent::Agent;
@@ -44,16 +46,21 @@ impl Showing {
     }
 }
 
+/// The routing key, the encoded properties and the body.
+fn read_message(fields: Fields) -> Result<(Name, Vec<u8>, Vec<u8>), String> {
+    let payload = Fields::required("payload", fields.long_text("payload"))?;
+    let body = match fields.text("payload_encoding")?.unwrap_or("string") {
+        "string" => payload.into(),
+        "base64" => BASE64_STANDARD.decode(payload).map_err(|_| "'payload' is not base64")?,
+        _ => return Err("'payload_encoding' must be string or base64".into()),
+    };
+    Ok((fields.name("routing_key")?, json::to_properties(fields.object("properties")?)?, body))
+}
+
 pub async fn publish(call: Call) -> Answer {
-    let (key, properties, body) = call.read(|fields| {
-        let payload = Fields::required("payload", fields.long_text("payload"))?;
-        let body = match fields.text("payload_encoding")?.unwrap_or("string") {
-            "string" => payload.into(),
-            "base64" => BASE64_STANDARD.decode(payload).map_err(|_| "'payload' is not base64")?,
-            _ => return Err("'payload_encoding' must be string or base64".into()),
-        };
-        Ok((fields.name("routing_key")?, json::to_properties(fields.object("properties")?)?, body))
-    })?;
+    let call = Arc::new(call);
+    let reader = call.clone();
+    let (key, properties, body) = call.server.aside(move || reader.read(read_message)).await?;
     let bytes_max = call.server.options.message_bytes_max;
     if body.len() as u64 > bytes_max {
         let reason = format!("message size {} is larger than configured max size {bytes_max}", body.len());
