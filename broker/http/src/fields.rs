@@ -8,7 +8,7 @@ use crate::json;
 
 /// With the other properties, headers of this size still fit in the frame that delivers them.
 const FIELD_BYTES_MAX: usize = 120 << 10;
-const NAME_BYTES_MAX: usize = 255;
+pub const NAME_BYTES_MAX: usize = 255;
 
 type Read<T> = Result<T, String>;
 

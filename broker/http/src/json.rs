@@ -4,9 +4,7 @@ use base64::prelude::*;
 use serde_json::{Map, Value as Json, json};
 use warren_wire::{Array, Properties, Table, TableRef, Value};
 
-use crate::fields::Fields;
-
-const NAME_BYTES_MAX: usize = 255;
+use crate::fields::{Fields, NAME_BYTES_MAX};
 
 pub fn parse(bytes: &[u8]) -> Result<Json, String> {
     match encoding_rs::UTF_8.decode(bytes) {

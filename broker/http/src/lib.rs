@@ -4,6 +4,7 @@
 //! same answer and a long listing holds up no message. [`routes`] lists every route and who may use it.
 
 mod access;
+mod admission;
 mod agent;
 mod api;
 mod call;
