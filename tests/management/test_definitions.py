@@ -41,6 +41,7 @@ def test_an_export_imports_to_the_same(single, api, new_node):
         ("users", {"hashing_algorithm": "rabbit_password_hashing_md5"}, 'item 1 of users ("shop")'),
         ("policies", {"definition": {"max-lenght": 1}}, "max-lenght"),
         ("queues", {"arguments": {"x-max-priority": "5"}}, "x-max-priority"),
+        ("queues", {"vhost": None}, "with --vhost"),
         ("bindings", {"destination": "missing"}, "no queue 'missing'"),
     ],
 )

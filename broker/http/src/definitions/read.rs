@@ -27,6 +27,9 @@ const SECTIONS: [Section; 10] = [
     ("bindings", Reader::binding),
 ];
 
+/// How many of the first sections concern the whole cluster.
+const CLUSTER_SECTIONS: usize = 5;
+
 /// Policy keys for what Warren does not have or does not need, by how they start.
 const FOREIGN_KEYS: [&str; 7] =
     ["ha-", "federation-", "max-age", "stream-", "initial-cluster-size", "shards-per-node", "routing-key"];
@@ -57,7 +60,7 @@ pub fn read_definitions(file: &[u8], vhost: Option<&str>) -> Read<Import> {
     let mut reader = Reader { target: vhost.map(Name::from), ..Reader::default() };
     for (place, (section, read)) in SECTIONS.into_iter().enumerate() {
         let items = file.list(section)?;
-        if vhost.is_some() && place < 5 && !items.is_empty() {
+        if vhost.is_some() && place < CLUSTER_SECTIONS && !items.is_empty() {
             reader.skipped.push(format!("{section}: an import into one virtual host leaves them alone"));
             continue;
         }
@@ -83,7 +86,9 @@ struct Reader {
 
 impl Reader {
     fn vhost_of(&self, fields: Fields) -> Read<Name> {
-        self.target.clone().map_or_else(|| fields.name("vhost"), Ok)
+        let named = self.target.as_deref().map_or_else(|| fields.short_text("vhost"), |target| Ok(Some(target)))?;
+        let missing = "'vhost' is missing; import one virtual host's file with --vhost, or at definitions/{vhost}";
+        Ok(named.ok_or(missing)?.into())
     }
 
     fn add(&mut self, change: Change) -> Read {
