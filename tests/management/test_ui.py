@@ -1,5 +1,6 @@
 """The web UI in a real browser."""
 
+import pika
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -76,3 +77,24 @@ def test_every_page_loads_and_an_exchange_shows_where_a_key_would_go(page, publi
     expect(page.get_by_role("status")).to_have_text("Such a message would be stored in europe.")
     single.kill()
     expect(page.get_by_role("alert")).to_contain_text("This node does not answer")
+
+
+def test_odd_names_and_tables_neither_break_a_page_nor_redirect_a_button(page, single, api, open_connection):
+    parameters, unprintable = pika.URLParameters(single.amqp_url), {"toString": 1}
+    parameters.client_properties = {"product": unprintable}
+    channel = open_connection(parameters).channel()
+    for name in (".", "contents"):
+        channel.queue_declare(name)
+    publish(channel, "contents", "m", headers={"x-death": [{"reason": unprintable, "queue": "q"}]})
+    log_in(page, "guest")
+    page.get_by_role("link", name="Connections").click()
+    expect(page.get_by_role("main")).to_contain_text('{"toString":1}')
+    page.goto(f"{single.http_url}/#/queues/%2F/contents")
+    expect(page.get_by_role("main")).to_contain_text('{"toString":1} in q')
+
+    page.goto(f"{single.http_url}/#/queues/%2F/.")
+    expect(page.get_by_role("heading", level=1)).to_have_text(".")
+    page.get_by_role("button", name="Purge").click()
+    page.get_by_role("dialog").get_by_role("button", name="Purge").click()
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("A browser cannot ask")
+    assert api.get("queues/%2F/contents").json["messages"] == 1

@@ -14,6 +14,8 @@ export const session = {
 export const path = (pieces, ...names) => String.raw({ raw: pieces }, ...names.map(encodeURIComponent));
 
 export async function request(method, url, body) {
+  // The browser would resolve them, however they are escaped, and the request would reach something else.
+  if (/\/\.\.?([/?]|$)/.test(url)) throw new Error('A browser cannot ask for the names "." and "..". Use the API.');
   const headers = { Authorization: `Basic ${sessionStorage.getItem("login")}`, "X-Requested-With": "fetch" };
   const options = { method, headers, credentials: "omit", body: body && JSON.stringify(body) };
   const response = await fetch(`api/${url}`, options).catch(() => {

@@ -1,7 +1,7 @@
 // The connections and consumers of all nodes.
 
 import { path, request } from "./api.js";
-import { count, span } from "./format.js";
+import { count, span, text } from "./format.js";
 import { listing } from "./table.js";
 import { ask, badge, button, heading, link } from "./widgets.js";
 
@@ -18,7 +18,7 @@ function close(connection) {
 
 const CONNECTIONS = [
   { title: "From", sort: "name", cell: (it) => [peer(it), " ", it.ssl && badge("TLS", "good")] },
-  { title: "Client", cell: (it) => it.user_provided_name ?? String(it.client_properties.product ?? "–") },
+  { title: "Client", cell: (it) => it.user_provided_name ?? text(it.client_properties.product ?? "–") },
   { title: "User", sort: "user", cell: (it) => it.user },
   { title: "Virtual host", sort: "vhost", cell: (it) => it.vhost },
   { title: "Node", sort: "node", cell: (it) => it.node },

@@ -22,6 +22,9 @@ export function span(ms) {
   return `${Math.max(0, Math.floor(ms / size))} ${name}`;
 }
 
+// For a field of a client's table, which may be of any type.
+export const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 export const settings = (object) =>
   Object.entries(object)
     .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)

@@ -2,7 +2,7 @@
 
 import { get, path, request } from "./api.js";
 import { h, show, update } from "./dom.js";
-import { bytes, count, span } from "./format.js";
+import { bytes, count, span, text } from "./format.js";
 import { table } from "./table.js";
 import { ask, badge, bar, button, card, dialog, facts } from "./widgets.js";
 
@@ -40,7 +40,7 @@ function inspect(message) {
 function notes(message) {
   const death = lastDeath(message);
   return [
-    death?.reason && badge(`${death.reason} in ${death.queue}`, "warn"),
+    death?.reason && badge(`${text(death.reason)} in ${text(death.queue)}`, "warn"),
     message.redelivered && badge("redelivered"),
     message.properties.priority > 0 && badge(`priority ${message.properties.priority}`),
     message.due_at && badge(`due in ${span(message.due_at - Date.now())}`),
