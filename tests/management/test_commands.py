@@ -10,8 +10,8 @@ from support import Api, Inbox, dead_letter_to, drain, eventually, get, ready
 
 
 def commands_for(node):
-    def run(*arguments, status=0, **options):
-        result = warren(*arguments, env={"WARREN_URL": node.http_url}, **options)
+    def run(*arguments, status=0, env=None, **options):
+        result = warren(*arguments, env={"WARREN_URL": node.http_url, **(env or {})}, **options)
         assert result.returncode == status, result.stderr
         return result.stdout if status == 0 else result.stderr
 
@@ -65,11 +65,19 @@ def test_definitions_and_backups_go_through_files(run, tmp_path):
 
 
 def test_errors_say_what_to_do_next(run):
+    closed = Port()
     assert "check the name and --vhost" in run("peek", "missing", status=1)
     assert "nothing is bound" in run("publish", "missing", "m", status=1)
     assert "WARREN_PASSWORD" in run("queues", "--password", "wrong", status=1)
-    assert "is a node running there?" in run("ready", "--url", f"http://{Port()}", status=1)
+    assert "is a node running there?" in run("ready", "--url", f"http://{closed}", status=1)
+    assert "holds no certificate" in run("ready", "--url", f"https://{closed}", "--ca-file", __file__, status=1)
+    assert "--from names another" in run("migrate", "--from", f"http://{closed}", status=1)
     assert "_warren" in run("completions", "bash")
+
+
+def test_a_node_on_loopback_is_reached_without_the_proxy(run):
+    closed = Port()
+    assert run("queues", env={"ALL_PROXY": f"http://{closed}", "NO_PROXY": "", "no_proxy": ""}) == "No queues.\n"
 
 
 def test_status_warns_when_another_failure_would_stop_the_cluster(cluster):
@@ -111,3 +119,10 @@ def test_migrate_moves_definitions_and_messages_and_can_run_again(single, new_no
         [str(n) for n in numbers] for numbers in (range(1, 30), [*range(9), *range(10, 30), 9])
     ]
     assert drain(old, "audit") + drain(old, "orders") == []
+
+
+def test_migrate_never_offers_warrens_password_to_the_source(new_node):
+    login = {"WARREN_DEFAULT_USER": "admin", "WARREN_DEFAULT_PASS": "secret"}
+    node = new_node(env=login).start()
+    refusal = commands_for(node)("migrate", "--from", f"http://admin@{node.http}", env=login, status=1)
+    assert 'at the source: user "admin" was refused: Login failed; check the login in --from' in refusal

@@ -1,7 +1,7 @@
 //! A client of the management API, Warren's or RabbitMQ's, whose errors say what to do next.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use serde_json::Value;
 use ureq::http::{Request, Response, StatusCode};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Body};
-use url::Url;
+use url::{Host, Url};
 
 use crate::printable;
 
@@ -40,8 +40,16 @@ pub struct Target {
     pub ca_file: Option<PathBuf>,
 }
 
+/// What errors tell the user to check.
+pub struct Flags {
+    pub url: &'static str,
+    pub login: &'static str,
+    pub ca_file: &'static str,
+}
+
 pub struct Api {
     agent: Agent,
+    flags: Flags,
     /// Without the login.
     pub url: Url,
     pub user: String,
@@ -60,30 +68,38 @@ pub fn encoded(text: &str) -> String {
 }
 
 impl Api {
+    /// For Warren. On a node, the login may come from the variables that name its first administrator.
     pub fn new(target: Target) -> anyhow::Result<Self> {
+        let flags = Flags { url: "--url", login: "--user and WARREN_PASSWORD", ca_file: "--ca-file" };
+        let default_login = ["WARREN_DEFAULT_USER", "WARREN_DEFAULT_PASS"].map(|name| std::env::var(name).ok());
+        Self::build(target, default_login, flags)
+    }
+
+    /// For another broker, which must never be sent Warren's login.
+    pub fn foreign(url: String, ca_file: Option<PathBuf>, flags: Flags) -> anyhow::Result<Self> {
+        Self::build(Target { url, user: None, password: None, ca_file }, [None, None], flags)
+    }
+
+    fn build(target: Target, [user, password]: [Option<String>; 2], flags: Flags) -> anyhow::Result<Self> {
         let url = Url::parse(&target.url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        let mut url = url.context("the address must look like http://127.0.0.1:15672")?;
+        let mut url = url.with_context(|| format!("{} must look like http://127.0.0.1:15672", flags.url))?;
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let or_default =
-            |given: Option<String>, variable| given.or(std::env::var(variable).ok()).unwrap_or("guest".into());
         let in_url = Some(url.username()).filter(|user| !user.is_empty()).map(decoded);
-        let user = or_default(target.user.or(in_url), "WARREN_DEFAULT_USER");
-        let password = or_default(target.password.or(url.password().map(decoded)), "WARREN_DEFAULT_PASS");
+        let user = target.user.or(in_url).or(user).unwrap_or("guest".into());
+        let password = target.password.or(url.password().map(decoded)).or(password).unwrap_or("guest".into());
         url.set_username("").and_then(|()| url.set_password(None)).ok();
 
         let mut config = Agent::config_builder().http_status_as_error(false).timeout_connect(Some(CONNECT_TIME));
+        // Docker puts the host's proxy into every container, where it would fail the health check and see the login.
+        if is_loopback(&url) {
+            config = config.proxy(None);
+        }
         let ca_file = (url.scheme() == "https").then(|| target.ca_file.unwrap_or(SYSTEM_AUTHORITIES.into()));
         if let Some(file) = &ca_file {
-            let pem = std::fs::read(file).with_context(|| format!("cannot read {} (--ca-file)", file.display()))?;
-            let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
-            let roots = RootCerts::from(parse_pem(&pem).filter_map(certificate));
-            #[expect(deprecated, reason = "the whole binary uses ring")]
-            let provider = Arc::new(rustls::crypto::ring::default_provider());
-            config = config.tls_config(
-                TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build(),
-            );
+            let tls = trusting(file).with_context(|| format!("cannot use {} ({})", file.display(), flags.ca_file))?;
+            config = config.tls_config(tls);
         }
-        Ok(Self { agent: config.max_redirects(0).build().into(), url, user, password, ca_file })
+        Ok(Self { agent: config.max_redirects(0).build().into(), flags, url, user, password, ca_file })
     }
 
     fn request(&self, method: &str, path: &str, body: &[u8]) -> anyhow::Result<Response<Body>> {
@@ -96,7 +112,7 @@ impl Api {
         let sent =
             if body.is_empty() { self.agent.run(request.body(())?) } else { self.agent.run(request.body(body)?) };
         sent.map_err(|error| {
-            anyhow!("cannot reach {}: {error}; is a node running there? --url names another", self.url)
+            anyhow!("cannot reach {}: {error}; is a node running there? {} names another", self.url, self.flags.url)
         })
     }
 
@@ -111,7 +127,7 @@ impl Api {
         let reason = printable(answer["reason"].as_str().unwrap_or(status.as_str()));
         match status {
             StatusCode::UNAUTHORIZED => {
-                bail!("user {:?} was refused: {reason}; --user and WARREN_PASSWORD name another", self.user)
+                bail!("user {:?} was refused: {reason}; check {}", self.user, self.flags.login)
             }
             StatusCode::NOT_FOUND if reason == "Not Found" => {
                 let what = percent_decode_str(path.split('?').next().unwrap_or_default()).decode_utf8_lossy();
@@ -143,4 +159,21 @@ impl Api {
         ensure!(response.status().is_success(), "{}", response.body_mut().read_to_string()?.trim());
         Ok(())
     }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
+}
+
+#[expect(deprecated, reason = "the whole binary uses ring")]
+fn trusting(ca_file: &Path) -> anyhow::Result<TlsConfig> {
+    let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
+    let roots: Vec<_> = parse_pem(&std::fs::read(ca_file)?).filter_map(certificate).collect();
+    ensure!(!roots.is_empty(), "it holds no certificate in PEM form");
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Ok(TlsConfig::builder().root_certs(RootCerts::from(roots)).unversioned_rustls_crypto_provider(provider).build())
 }

@@ -10,7 +10,7 @@ mod users;
 
 use clap::{Args, Subcommand};
 
-pub use self::api::{Api, Target};
+pub use self::api::{Api, Flags, Target};
 pub use self::files::import_definitions;
 pub use self::output::printable;
 

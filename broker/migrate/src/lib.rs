@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use warren_cli::{Api, Target, import_definitions, printable};
+use warren_cli::{Api, Flags, Target, import_definitions, printable};
 use warren_client::Address;
 
 use self::definitions::Definitions;
@@ -46,9 +46,8 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
-    let login = || Some("guest".to_owned()).filter(|_| !options.from.contains('@'));
-    let from = Target { url: options.from.clone(), user: login(), password: login(), ca_file: options.from_ca_file };
-    let (source, target) = (Api::new(from).context("--from")?, Api::new(options.target)?);
+    let flags = Flags { url: "--from", login: "the login in --from", ca_file: "--from-ca-file" };
+    let (source, target) = (Api::foreign(options.from, options.from_ca_file, flags)?, Api::new(options.target)?);
     let mut definitions = Definitions(source.get("definitions").context("at the source")?);
     if let Some(missing) = options.vhosts.iter().find(|name| !definitions.has_vhost(name)) {
         bail!("the source has no virtual host {missing:?}");
