@@ -1,6 +1,7 @@
 """The commands that operate a running cluster."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,13 @@ def test_definitions_and_backups_go_through_files(run, tmp_path):
     run("backup", tmp_path / "backup")
     assert [(tmp_path / name).stat().st_mode & 0o77 for name in ("out.json", "backup")] == [0, 0]
     assert "Users: 2, queues: 1" in run("restore", tmp_path / "backup", "--data-dir", tmp_path / "new")
+
+
+def test_output_goes_to_a_dash_and_never_replaces_a_pipe(run, tmp_path):
+    assert json.loads(run("definitions", "export", "-")) == json.loads(run("definitions", "export"))
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert "not a plain file" in run("backup", pipe, status=1)
+    assert pipe.is_fifo()
 
 
 def test_errors_say_what_to_do_next(run):

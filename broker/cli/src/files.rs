@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -26,8 +26,9 @@ pub struct Definitions {
 enum Action {
     /// Write them as JSON that RabbitMQ reads too
     Export {
-        /// [default: standard output]
-        file: Option<PathBuf>,
+        /// Where to write them; - is standard output
+        #[arg(default_value = "-")]
+        file: PathBuf,
     },
     /// Apply a file that Warren or RabbitMQ exported, whole or not at all
     Import { file: PathBuf },
@@ -53,7 +54,6 @@ pub fn definitions(api: &Api, output: Output, Definitions { action, vhost }: Def
     match action {
         Action::Export { file } => {
             let definitions = api.get(&scope(vhost.as_deref()))?;
-            let Some(file) = file else { return Output { is_json: true }.show(&definitions, String::new) };
             save(output, &file, format!("{definitions:#}\n").as_bytes())
         }
         Action::Import { file } => {
@@ -67,17 +67,19 @@ pub fn definitions(api: &Api, output: Output, Definitions { action, vhost }: Def
 }
 
 pub fn backup(api: &Api, output: Output, Backup { file }: Backup) -> anyhow::Result<()> {
-    let mut content = api.open("GET", "backup", &[])?;
-    if file == Path::new("-") {
-        io::copy(&mut content, &mut io::stdout().lock()).context("the backup broke off")?;
-        return Ok(io::stdout().flush()?);
-    }
-    save(output, &file, content)
+    save(output, &file, api.open("GET", "backup", &[])?)
 }
 
 /// The file appears whole and synced or not at all, and only its owner can read it.
 fn save(output: Output, file: &Path, mut content: impl Read) -> anyhow::Result<()> {
+    if file == Path::new("-") {
+        io::copy(&mut content, &mut io::stdout().lock()).context("the copy to standard output broke off")?;
+        return Ok(io::stdout().flush()?);
+    }
     let mut write = || {
+        // The rename would put a plain file in the place of a device, a pipe or a link.
+        let is_special = file.symlink_metadata().is_ok_and(|existing| !existing.is_file());
+        ensure!(!is_special, "it is not a plain file; name one, or - for standard output");
         let directory = std::path::absolute(file)?.with_file_name("");
         let unfinished = NamedTempFile::new_in(&directory)?;
         let progress = || Some(format!("{} so far", bytes(unfinished.as_file().metadata().ok()?.len())));
