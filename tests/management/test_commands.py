@@ -40,10 +40,12 @@ def test_a_message_is_published_peeked_at_replayed_and_purged(run, publisher):
     ]
     assert "\\u{1b}[2Jhello" in run("peek", "dead")
     (peeked,) = json.loads(run("peek", "dead", "--json"))
-    assert run("replay", "dead", peeked["id"]) == "Replayed 1 messages.\n"
+    assert run("replay", "dead", peeked["id"]) == "Messages replayed: 1.\n"
     assert ready(publisher, "a/b") == 1
     run("purge", "a/b")
     assert drain(publisher, "a/b") == []
+    run("publish", "dead", "x" * 2001)
+    assert "2001 bytes, the first 2000 shown" in run("peek", "dead")
 
 
 def test_users_are_added_granted_listed_and_deleted(run, connect, single):
@@ -76,6 +78,7 @@ def test_errors_say_what_to_do_next(run):
     closed = Port()
     assert "check the name and --vhost" in run("peek", "missing", status=1)
     assert "nothing is bound" in run("publish", "missing", "m", status=1)
+    assert "properties are content_type" in run("publish", "q", "m", "-P", "content-type=text/plain", status=2)
     assert "WARREN_PASSWORD" in run("queues", "--password", "wrong", status=1)
     assert "is a node running there?" in run("ready", "--url", f"http://{closed}", status=1)
     assert "holds no certificate" in run("ready", "--url", f"https://{closed}", "--ca-file", __file__, status=1)
@@ -120,7 +123,7 @@ def test_migrate_moves_definitions_and_messages_and_can_run_again(single, new_no
     holder.one()
     assert "may remain" in commands_for(target)(*command, status=1)
     holder.channel.close()
-    assert "Moved 1 messages." in commands_for(target)(*command)
+    assert "Messages moved: 1." in commands_for(target)(*command)
     new = channel_on(target)
     assert get(new, "audit", auto_ack=True).method.routing_key == "order.0"
     assert [drain(new, "audit"), drain(new, "orders")] == [

@@ -14,6 +14,8 @@ use crate::queues::Named;
 
 const PAGE_MAX: usize = 1000;
 const SHOWN_BYTES: usize = 2000;
+const PROPERTIES: &str = "content_type content_encoding delivery_mode priority correlation_id reply_to expiration \
+                          message_id timestamp type user_id app_id cluster_id";
 
 #[derive(Args)]
 pub struct Peek {
@@ -50,12 +52,19 @@ pub struct Publish {
     #[arg(long, short = 'H', value_name = "NAME=VALUE", value_parser = pair)]
     header: Vec<(String, String)>,
     /// Such as priority=5, expiration=60000 or content_type=text/plain; repeat for more
-    #[arg(long, short = 'P', value_name = "NAME=VALUE", value_parser = pair)]
+    #[arg(long, short = 'P', value_name = "NAME=VALUE", value_parser = property)]
     property: Vec<(String, String)>,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("it must be NAME=VALUE")
+}
+
+/// The API ignores a property that it does not know, as RabbitMQ's does.
+fn property(text: &str) -> Result<(String, String), String> {
+    let (name, value) = pair(text)?;
+    let is_known = PROPERTIES.split(' ').any(|known| known == name);
+    if is_known { Ok((name, value)) } else { Err(format!("the properties are {PROPERTIES}")) }
 }
 
 pub fn peek(api: &Api, output: Output, Peek { named, count }: Peek) -> anyhow::Result<()> {
@@ -77,8 +86,12 @@ fn describe(message: &Value) -> String {
     let (exchange, key) = (cell(&message["exchange"]), cell(&message["routing_key"]));
     let again = if message["redelivered"] == true { ", redelivered" } else { "" };
     let form = if encoding == "base64" { " as base64" } else { "" };
+    let is_cut = message["payload_bytes"].as_u64() > Some(SHOWN_BYTES as u64);
+    let part = if is_cut { format!(", the first {SHOWN_BYTES} shown") } else { String::new() };
     let properties = cell(&message["properties"]);
-    format!("{id}  exchange \"{exchange}\", key \"{key}\", {bytes} bytes{form}{again}\n  {properties}\n  {payload}")
+    format!(
+        "{id}  exchange \"{exchange}\", key \"{key}\", {bytes} bytes{part}{form}{again}\n  {properties}\n  {payload}"
+    )
 }
 
 pub fn replay(api: &Api, output: Output, Replay { named, ids, all }: Replay) -> anyhow::Result<()> {
@@ -86,9 +99,9 @@ pub fn replay(api: &Api, output: Output, Replay { named, ids, all }: Replay) -> 
     let progress = || api.get(&named.path()).ok().map(|queue| format!("{} messages to go", queue["messages_ready"]));
     let answer = with_progress(progress, || api.send("POST", &format!("{}/messages/replay", named.path()), &choice))?;
     output.show(&answer, || match answer["left"].as_u64() {
-        Some(0) => format!("Replayed {} messages.", answer["taken"]),
+        Some(0) => format!("Messages replayed: {}.", answer["taken"]),
         _ => format!(
-            "Replayed {} messages. {} stay: they never died, or their queue is gone.",
+            "Messages replayed: {}. Left, since they never died or their queue is gone: {}.",
             answer["taken"], answer["left"]
         ),
     })

@@ -1,5 +1,6 @@
 //! `warren users`.
 
+use std::collections::HashMap;
 use std::io::{IsTerminal, stdin};
 
 use anyhow::ensure;
@@ -89,9 +90,13 @@ fn read_password() -> anyhow::Result<String> {
 
 fn list(api: &Api, output: Output) -> anyhow::Result<()> {
     let (users, permissions) = (api.get("users")?, api.get("permissions")?);
+    let mut vhosts = HashMap::<_, Vec<_>>::new();
+    for permission in items(&permissions) {
+        vhosts.entry(&permission["user"]).or_default().push(&permission["vhost"]);
+    }
     let describe = |user: &Value| {
-        let own = items(&permissions).iter().filter(|permission| permission["user"] == user["name"]);
-        json!({"name": user["name"], "tags": user["tags"], "vhosts": own.map(|it| it["vhost"].clone()).collect::<Value>()})
+        let own = vhosts.get(&user["name"]).map_or(&[][..], Vec::as_slice);
+        json!({"name": user["name"], "tags": user["tags"], "vhosts": own})
     };
     let users: Value = items(&users).iter().map(describe).collect();
     output.show(&users, || table(items(&users), COLUMNS))

@@ -102,7 +102,7 @@ fn copy_definitions(definitions: &mut Definitions, target: &Api, mover: &str) ->
 }
 
 fn report(outcome: Outcome) -> anyhow::Result<()> {
-    println!("Moved {} messages.", outcome.moved);
+    println!("Messages moved: {}.", outcome.moved);
     for (queue, error) in &outcome.failures {
         println!("Failed on {queue}: {}", printable(&format!("{error:#}")));
     }
