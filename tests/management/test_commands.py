@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import Port, warren
-from support import Api, Inbox, dead_letter_to, drain, eventually, get, ready
+from harness import BINARY, Port, spawn, warren
+from support import Api, Inbox, dead_letter_to, drain, eventually, get, publish, ready, stays
 
 
 def commands_for(node):
@@ -137,3 +137,24 @@ def test_migrate_never_offers_warrens_password_to_the_source(new_node):
     node = new_node(env=login).start()
     refusal = commands_for(node)("migrate", "--from", f"http://admin@{node.http}", env=login, status=1)
     assert 'at the source: user "admin" was refused: Login failed; check the login in --from' in refusal
+
+
+def test_migrate_takes_500_ahead_from_an_auto_delete_queue_and_leaves_it_there(single, new_node, channel_on, tmp_path):
+    source, target = single, new_node(flags=["--memory-limit", "1"]).start()
+    old, new, api = channel_on(source), channel_on(target), Api(source.http_url, source.login)
+    bodies = [str(number) for number in range(520)]
+    publish(old, old.queue_declare("q", auto_delete=True).method.queue, *bodies)
+    publish(new, new.queue_declare("ballast").method.queue, "m")
+    eventually(lambda: target.request("/api/health/checks/alarms")[0], 503)
+
+    with spawn([BINARY, "migrate", "--from", source.http_url, "--url", target.http_url], tmp_path / "log") as mover:
+        try:
+            api.shows("queues/%2f/q", messages_unacknowledged=500)
+            stays(lambda: ready(old, "q"), 20)
+        finally:
+            mover.kill()
+    eventually(lambda: ready(old, "q"), 520)
+
+    roomy = new_node().start()
+    assert "Messages moved: 520." in commands_for(roomy)("migrate", "--from", source.http_url)
+    assert (drain(channel_on(roomy), "q"), ready(old, "q")) == (bodies, 0)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tokio::time::{Instant, sleep_until};
-use warren_client::{Connection, Error, Event, Outbox, Unconfirmed};
+use warren_client::{Connection, Error, Event, Inbox, Outbox, Unconfirmed};
 use warren_wire::method::{
     BasicCancel, BasicConsume, BasicGet, BasicPublish, ExchangeDeclare, ExchangeDelete, QueueBind,
 };
@@ -36,6 +36,8 @@ pub struct Pump<'a> {
     relay: String,
     wanted: u64,
     intake: Intake,
+    /// A `basic.get` has yet to be answered.
+    is_getting: bool,
     /// The source's delivery tags.
     unconfirmed: Unconfirmed<u64>,
     is_refused: bool,
@@ -47,13 +49,18 @@ impl<'a> Pump<'a> {
     pub fn new(queue: &'a Queue, wanted: u64, progress: &'a mut Progress) -> Self {
         let relay = format!("warren-migrate-{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&queue.name));
         let unconfirmed = Unconfirmed::default();
-        Self { queue, relay, wanted, intake: Intake::Open, unconfirmed, is_refused: false, progress }
+        Self { queue, relay, wanted, intake: Intake::Open, is_getting: false, unconfirmed, is_refused: false, progress }
     }
 
     /// After an error both connections must be closed, which returns to the source's queue what was not moved.
     pub async fn run(mut self, source: &mut Connection, target: &mut Connection) -> anyhow::Result<()> {
         self.declare_relay(target).await.context("at the target")?;
-        self.ask(&mut source.outbox);
+        if self.polls() {
+            self.poll(&mut source.outbox);
+        } else {
+            let queue = self.queue.name.as_bytes();
+            source.outbox.send(BasicConsume { queue, consumer_tag: CONSUMER_TAG, ..Default::default() });
+        }
         while self.intake != Intake::Closed || !self.unconfirmed.is_empty() {
             let silence_end = Instant::now() + SILENCE;
             tokio::select! {
@@ -63,7 +70,7 @@ impl<'a> Pump<'a> {
                 }
                 moved = source.transfer(), if target.outbox.unwritten().len() < BACKLOG_BYTES_MAX => {
                     moved.context("at the source")?;
-                    self.take_messages(source, &mut target.outbox).context("at the source")?;
+                    self.take_messages(&mut source.inbox, &mut target.outbox).context("at the source")?;
                 }
                 () = sleep_until(silence_end) => if self.unconfirmed.is_empty() {
                     self.wanted = 0;
@@ -75,6 +82,9 @@ impl<'a> Pump<'a> {
                 if !self.polls() {
                     source.outbox.send(BasicCancel { consumer_tag: CONSUMER_TAG, nowait: false });
                 }
+            }
+            if self.polls() && !self.is_getting {
+                self.poll(&mut source.outbox);
             }
         }
         let delete = ExchangeDelete { exchange: self.relay.as_bytes(), ..Default::default() };
@@ -96,17 +106,18 @@ impl<'a> Pump<'a> {
         self.queue.auto_delete
     }
 
-    fn ask(&self, source: &mut Outbox) {
-        let queue = self.queue.name.as_bytes();
-        if self.polls() {
-            source.send(BasicGet { queue, no_ack: false });
-        } else {
-            source.send(BasicConsume { queue, consumer_tag: CONSUMER_TAG, ..Default::default() });
+    /// The source's prefetch does not hold for gets, so the window is kept here.
+    fn poll(&mut self, source: &mut Outbox) {
+        if self.intake != Intake::Open {
+            self.intake = Intake::Closed;
+        } else if self.unconfirmed.len() < WINDOW.into() {
+            source.send(BasicGet { queue: self.queue.name.as_bytes(), no_ack: false });
+            self.is_getting = true;
         }
     }
 
-    fn take_messages(&mut self, source: &mut Connection, target: &mut Outbox) -> anyhow::Result<()> {
-        while let Some(event) = source.inbox.next_event()? {
+    fn take_messages(&mut self, source: &mut Inbox, target: &mut Outbox) -> anyhow::Result<()> {
+        while let Some(event) = source.next_event()? {
             match event.method {
                 Method::BasicConsumeOk(_) => {}
                 Method::BasicDeliver(got) => {
@@ -114,10 +125,7 @@ impl<'a> Pump<'a> {
                 }
                 Method::BasicGetOk(got) => {
                     self.forward(event, got.delivery_tag, got.exchange, got.routing_key, target)?;
-                    match self.intake {
-                        Intake::Open => self.ask(&mut source.outbox),
-                        _ => self.intake = Intake::Closed,
-                    }
+                    self.is_getting = false;
                 }
                 Method::BasicCancelOk(_) | Method::BasicGetEmpty(_) => self.intake = Intake::Closed,
                 other => bail!(Error::Unexpected(other.name())),
