@@ -54,7 +54,10 @@ fn flags_from_file(file: &Path, command: &Command, given: &ArgMatches) -> anyhow
         let long = key.replace('_', "-");
         let flag = command.get_arguments().find(|flag| flag.get_long() == Some(&long) && long != "config");
         let flag = flag.with_context(|| format!("unknown setting {key:?}; `warren serve --help` lists them"))?;
-        let value = flag_value(value).with_context(|| format!("{key} must be text, a number or a list of them"))?;
+        // As a number, a secret such as 1_000 or 0x1f would become other text.
+        ensure!(value.is_str() || !flag.is_hide_env_values_set(), "{key} must be in quotes");
+        let value =
+            flag_value(value).with_context(|| format!("{key} must be text, a whole number or a list of them"))?;
         if !is_given(flag, given) {
             flags.extend(spell(flag, &long, &value)?);
         }
@@ -79,9 +82,8 @@ fn flag_value(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Integer(number) => Some(number.to_string()),
-        Value::Float(number) => Some(number.to_string()),
         Value::Boolean(flag) => Some(flag.to_string()),
         Value::Array(items) => Some(items.iter().map(flag_value).collect::<Option<Vec<_>>>()?.join(",")),
-        Value::Datetime(_) | Value::Table(_) => None,
+        Value::Float(_) | Value::Datetime(_) | Value::Table(_) => None,
     }
 }

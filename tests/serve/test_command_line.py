@@ -50,6 +50,8 @@ def test_flags_override_variables_which_override_the_file(new_node, tmp_path, ch
         (["--node-id", "first"], {}, "", "--node-id"),
         ([], {"WARREN_CLUSTER_LISTEN": "5673"}, "", "--cluster-listen"),
         ([], {}, 'peers = "1=nowhere"', "--peers"),
+        ([], {}, "memory-limit = 1.0", "memory-limit must be text, a whole number"),
+        ([], {}, 'default-user = "admin"\ndefault-pass = 0x1f', "default-pass must be in quotes"),
         ([], {}, "\nnode-id = = 1", "line 2"),
         (["--node-id", "1", "--peers", "1=127.0.0.1:1"], SECRET, "", "--cluster-listen"),
         (["--cluster-listen", "127.0.0.1:0", "--peers", "1=127.0.0.1:1"], SECRET, "", "--node-id"),
