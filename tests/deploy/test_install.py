@@ -1,6 +1,8 @@
 """An installed binary serves AMQP and the UI outside the checkout."""
 
 import os
+import shutil
+import subprocess
 import tarfile
 
 import pytest
@@ -25,6 +27,14 @@ def test_the_archive(binary, tmp_path, check_serves):
     (top,) = (path for path in tmp_path.glob("warren-*") if path.is_dir())
     assert {"warren.service", "LICENSE", "README.md"} <= {path.name for path in top.iterdir()}
     check_serves(top / "warren", "--config", str(top / "warren.toml"))
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+def test_systemd_finds_no_fault_in_the_unit(binary, tmp_path):
+    unit = tmp_path / "warren.service"
+    unit.write_text((DEPLOY / "systemd/warren.service").read_text().replace("/usr/local/bin/warren", str(binary)))
+    verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert (verdict.returncode, [line for line in verdict.stderr.splitlines() if unit.name in line]) == (0, [])
 
 
 @pytest.mark.skipif("TEST_CARGO_INSTALL" not in os.environ, reason="compiles everything again; set TEST_CARGO_INSTALL")
