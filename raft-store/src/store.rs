@@ -28,7 +28,8 @@ pub struct Options {
     pub segment_bytes: u64,
     /// How much of the log's tail stays in memory.
     pub cache_bytes: usize,
-    /// How many collected segments are kept to be written over, which is cheaper than growing a new file.
+    /// How many collected segments are kept to be written over, which is cheaper than growing a new file. The default
+    /// covers what one snapshot frees under full load.
     pub spare_segments: usize,
     /// For simulations: starts no threads, and leaves appends unsynced until [`Store::step`] or a call that waits.
     pub stepped: bool,
@@ -42,7 +43,7 @@ impl Default for Options {
             disk: Arc::new(OsDisk),
             segment_bytes: 32 << 20,
             cache_bytes: 8 << 20,
-            spare_segments: 4,
+            spare_segments: 10,
             stepped: false,
             observe_sync: Arc::new(drop),
         }

@@ -7,6 +7,11 @@ use openraft::LogIdOptionExt;
 use crate::catalog::Catalog;
 use crate::types::{Entry, LogId, Vote, payload_of};
 
+/// Consumers and slower followers are some entries behind, however large those are. So this many stay, in up to that
+/// many times the usual memory.
+const ENTRIES_MIN: usize = 32;
+const LARGE_ENTRIES_SCALE: usize = 6;
+
 /// Roughly what an entry takes in memory.
 pub(crate) fn weight(entry: &Entry) -> usize {
     size_of::<Entry>() + payload_of(entry).map_or(0, |payload| payload.len())
@@ -87,7 +92,8 @@ impl Tail {
             let without = self.bytes - weight(oldest);
             // An entry larger than the cache stays until it is applied and replicated, or it would be read right back.
             let is_awaited = without < self.bytes_max && self.committed <= Some(oldest.log_id);
-            if self.bytes <= self.bytes_max || *number > self.synced || is_awaited {
+            let is_recent = self.entries.len() <= ENTRIES_MIN && self.bytes <= LARGE_ENTRIES_SCALE * self.bytes_max;
+            if self.bytes <= self.bytes_max || is_recent || *number > self.synced || is_awaited {
                 break;
             }
             self.bytes = without;
