@@ -94,12 +94,13 @@ impl Machine {
         let tenure = self.mirror.tenure();
         self.effects.lease = tenure.as_ref().map_or(LeaseId::NONE, |tenure| tenure.lease);
         self.meta.last_log_id = Some(entry.log_id);
-        let mut state = self.shared.state.lock();
+        let (mut state, mut author) = (self.shared.state.lock(), LeaseId::NONE);
         match entry.payload {
             EntryPayload::Normal(batch) => {
+                author = LeaseId(batch.lease);
                 let entry = warren_state::Entry {
                     index: entry.log_id.index,
-                    lease: LeaseId(batch.lease),
+                    lease: author,
                     sequence: batch.sequence,
                     time: Time(batch.time_ms),
                     commands: &batch.payload,
@@ -116,7 +117,11 @@ impl Machine {
         let expected = state.lease(self.effects.lease).map(|lease| lease.next_sequence);
         drop(state);
         self.announce_index();
+        let are_consumers_behind = std::mem::take(&mut self.effects.are_consumers_behind);
         if let Some(tenure) = tenure {
+            if are_consumers_behind && ![tenure.lease, LeaseId::NONE].contains(&author) {
+                tenure.yield_to_other_consumers();
+            }
             tenure.deliver(self.effects.list.drain(..));
             match expected {
                 Some(expected) => tenure.applied(expected, &self.shared.metrics),

@@ -15,6 +15,7 @@ use warren_wire::AmqpError;
 use crate::clock::Clock;
 use crate::founding::Search;
 use crate::metrics::Metrics;
+use crate::net::echo::Echoes;
 use crate::replica::Replica;
 use crate::{Bodies, Config, PeerError, Resources, Session, Status, life, status};
 
@@ -89,6 +90,7 @@ pub(crate) struct Shared {
     pub resources: Mutex<Resources>,
     pub stopping: CancellationToken,
     pub metrics: Metrics,
+    pub echoes: Echoes,
 }
 
 impl Shared {
@@ -124,6 +126,7 @@ impl Node {
             resources: Mutex::default(),
             stopping: CancellationToken::new(),
             metrics: Metrics::default(),
+            echoes: Echoes::default(),
         };
         Self { shared: Arc::new(shared) }
     }

@@ -18,6 +18,8 @@ const BATCH_BYTES: usize = 256 << 10;
 /// Where even the quickest commit takes many times this, batches may be as many times larger, to keep the throughput.
 const QUICK_COMMIT: Duration = Duration::from_millis(1);
 const BATCH_SCALE_MAX: usize = 16;
+/// For how many of its own batches the leader remembers that the consumers of another node were behind.
+const YIELDING_BATCHES: u64 = 8;
 /// A lone buffer of this size becomes a batch without a copy. A smaller one may pin far more memory than it uses.
 const UNCOPIED_BYTES_MIN: usize = 64 << 10;
 
@@ -26,6 +28,7 @@ pub(crate) struct Batch {
     pub sequence: u64,
     pub commands: Bytes,
     pub sealed_at: Instant,
+    pub is_first_try: bool,
 }
 
 /// A place in the queue: how many bytes had been submitted up to the end of a buffer.
@@ -43,6 +46,9 @@ pub(crate) struct Outbox {
     sent: usize,
     next_sequence: u64,
     quickest_commit: Option<Duration>,
+    leads: bool,
+    /// The sequence number up to which another node's consumers count as behind.
+    yields_until: u64,
 }
 
 impl Outbox {
@@ -68,7 +74,18 @@ impl Outbox {
     }
 
     pub fn has_next(&self) -> bool {
-        self.sent < self.in_flight.len() || (!self.queued.is_empty() && self.in_flight.len() < BATCHES_MAX)
+        self.sent < self.in_flight.len() || (!self.queued.is_empty() && self.in_flight.len() < self.batches_max())
+    }
+
+    /// The leader's batches reach the log sooner than the acks of other nodes do. With two full ones under way, its
+    /// publishers would outrun the consumers there and pile up a backlog, which makes all of them slower.
+    fn batches_max(&self) -> usize {
+        let is_flooding = self.queued_bytes >= self.batch_bytes_max();
+        if self.leads && is_flooding && self.next_sequence < self.yields_until { 1 } else { BATCHES_MAX }
+    }
+
+    pub fn yield_to_other_consumers(&mut self) {
+        self.yields_until = self.next_sequence + YIELDING_BATCHES;
     }
 
     /// The batch to send now, if any.
@@ -99,13 +116,14 @@ impl Outbox {
         self.queued_bytes -= bytes;
         self.sealed_bytes += bytes as u64;
         self.in_flight_bytes += bytes;
-        self.in_flight.push_back(Batch { sequence: self.next_sequence, commands, sealed_at: now });
+        self.in_flight.push_back(Batch { sequence: self.next_sequence, commands, sealed_at: now, is_first_try: true });
         self.next_sequence += 1;
     }
 
     /// Starts over with the oldest batch that has not been seen applied.
-    pub fn rewind(&mut self) {
-        self.sent = 0;
+    pub fn rewind(&mut self, leads: bool) {
+        (self.sent, self.leads) = (0, leads);
+        self.in_flight.iter_mut().for_each(|batch| batch.is_first_try = false);
     }
 
     /// Lets go of the oldest batch, if the state machine, which expects `expected` next, has applied it.
@@ -115,6 +133,10 @@ impl Outbox {
         self.in_flight_bytes -= batch.commands.len();
         self.sent = self.sent.saturating_sub(1);
         Some(batch)
+    }
+
+    pub fn commands_of(&self, sequence: u64) -> Option<Bytes> {
+        self.in_flight.iter().find(|batch| batch.sequence == sequence).map(|batch| batch.commands.clone())
     }
 
     pub fn oldest_in_flight(&self) -> Option<u64> {
@@ -161,7 +183,7 @@ mod tests {
         send(&mut outbox, "a");
         send(&mut outbox, "b");
         send(&mut outbox, "c");
-        outbox.rewind();
+        outbox.rewind(false);
         outbox.pop_applied(1, Instant::now()).unwrap();
         assert_eq!(outbox.pop_applied(1, Instant::now()), None);
         assert_eq!(sent(&mut outbox), [(1, "b".into()), (2, "c".into())]);
@@ -178,6 +200,21 @@ mod tests {
         }
         assert!(flooding.0 < ((BATCHES_MAX + 1) * BATCH_BYTES + 100_000) as u64);
         assert!(outbox.has_room(quiet));
+    }
+
+    #[test]
+    fn a_flooding_leader_keeps_one_batch_under_way_while_consumers_elsewhere_are_behind() {
+        for (leads, are_behind, batches) in [(true, true, 1), (true, false, 2), (false, true, 2)] {
+            let mut outbox = Outbox::new(0);
+            outbox.rewind(leads);
+            if are_behind {
+                outbox.yield_to_other_consumers();
+            }
+            for _ in 0..5 {
+                outbox.submit(vec![0; BATCH_BYTES].into());
+            }
+            assert_eq!(sent(&mut outbox).len(), batches);
+        }
     }
 
     #[test]

@@ -33,7 +33,7 @@ async fn send_during_term(replica: &Replica, tenure: &Arc<Tenure>) {
             let began = Instant::now();
             let error = tokio::select! {
                 biased;
-                error = send(replica, &leader, batches(tenure.clone())) => error,
+                error = send(replica, &leader, batches(tenure.clone(), leader.peer.id == replica.id)) => error,
                 () = stall(replica.timing, tenure) => PeerError::Unreachable("nothing was applied".into()),
             };
             if began.elapsed() > replica.timing.heartbeat() {
@@ -55,7 +55,7 @@ async fn send(
         return replica.append_batches(batches).await;
     }
     // The stream stays open while idle, so that its end is the first sign of the leader's death.
-    let kinds = stream::once(ready(Kind::Forward(wire::Empty {}))).chain(batches.map(Kind::Batch));
+    let kinds = stream::once(ready(Kind::Forward(replica.id))).chain(batches.map(Kind::Batch));
     match leader.peer.converse(Lane::Log, kinds.map(Request::from)).await {
         Ok(mut replies) => replies.next().await.and_then(Result::err).unwrap_or(PeerError::NotLeader),
         Err(error) => error,
@@ -63,13 +63,14 @@ async fn send(
 }
 
 /// The transport polls this itself, so a batch is sealed at the moment it can be sent, with no task in between.
-fn batches(tenure: Arc<Tenure>) -> impl Stream<Item = wire::Batch> + use<> {
-    let (stream, lease) = (tenure.restart_stream(), tenure.lease.0);
+fn batches(tenure: Arc<Tenure>, leads: bool) -> impl Stream<Item = wire::Batch> + use<> {
+    let (stream, lease) = (tenure.restart_stream(leads), tenure.lease.0);
     stream::poll_fn(move |context| tenure.poll_batch(stream, context)).map(move |batch| wire::Batch {
         lease,
         sequence: batch.sequence,
         time_ms: 0,
         commands: batch.commands,
+        is_first_try: batch.is_first_try,
     })
 }
 
@@ -88,6 +89,6 @@ struct EndsStream<'a>(&'a Tenure);
 
 impl Drop for EndsStream<'_> {
     fn drop(&mut self) {
-        self.0.restart_stream();
+        self.0.restart_stream(false);
     }
 }

@@ -99,9 +99,9 @@ impl Tenure {
     }
 
     /// Ends the current stream of batches, and names a new one that starts with the oldest batch not yet applied.
-    pub fn restart_stream(&self) -> u64 {
+    pub fn restart_stream(&self, leads: bool) -> u64 {
         let mut sending = self.sending.lock();
-        sending.outbox.rewind();
+        sending.outbox.rewind(leads);
         sending.stream += 1;
         sending.stream_waker.take().into_iter().for_each(Waker::wake);
         sending.stream
@@ -131,6 +131,10 @@ impl Tenure {
         wake_stream(sending);
     }
 
+    pub fn yield_to_other_consumers(&self) {
+        self.sending.lock().outbox.yield_to_other_consumers();
+    }
+
     /// Hands effects to their connections, and wakes each of them once, after it has all of its own.
     pub fn deliver(&self, effects: impl Iterator<Item = (ConnectionId, Effect)>) {
         let mut effects = effects.peekable();
@@ -145,6 +149,10 @@ impl Tenure {
         }
         drop(connections);
         wakers.into_iter().for_each(Waker::wake);
+    }
+
+    pub fn commands_of(&self, lease: u64, sequence: u64) -> Option<Bytes> {
+        self.sending.lock().outbox.commands_of(sequence).filter(|_| lease == self.lease.0)
     }
 
     pub fn oldest_in_flight(&self) -> Option<u64> {

@@ -72,11 +72,13 @@ pub struct Effects {
     /// The node's lease. With [`LeaseId::NONE`], as during replay, nothing is collected.
     pub lease: LeaseId,
     pub list: Vec<(ConnectionId, Effect)>,
+    /// Is set when a queue has more to deliver than its consumers have credit for.
+    pub are_consumers_behind: bool,
 }
 
 impl Effects {
     pub fn new(lease: LeaseId) -> Self {
-        Self { lease, list: Vec::new() }
+        Self { lease, ..Self::default() }
     }
 
     #[inline]

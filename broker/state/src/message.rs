@@ -49,9 +49,10 @@ impl MessageRef {
         u64::from(self.stored_bytes()).saturating_sub(self.1 & HEAD_BYTES_MAX as u64)
     }
 
-    /// What delivering it takes from its channel's window until the socket write is reported.
+    /// What delivering it takes from its channel's window until the socket write is reported. It is capped, since
+    /// a window of two or three large messages would leave their consumer waiting for each report's commit.
     pub fn window_bytes(self) -> u64 {
-        u64::from(self.stored_bytes()) + DELIVERY_OVERHEAD_BYTES
+        (u64::from(self.stored_bytes()) + DELIVERY_OVERHEAD_BYTES).min(crate::CHANNEL_WINDOW_BYTES / 8)
     }
 
     pub(crate) fn fingerprint(self) -> u64 {

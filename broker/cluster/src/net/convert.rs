@@ -52,7 +52,7 @@ fn entry_to_wire(entry: Entry) -> wire::Entry {
     let payload = match entry.payload {
         EntryPayload::Blank => None,
         EntryPayload::Normal(Proposal { lease, sequence, time_ms, payload }) => {
-            Some(Payload::Batch(wire::Batch { lease, sequence, time_ms, commands: payload }))
+            Some(Payload::Batch(wire::Batch { lease, sequence, time_ms, commands: payload, is_first_try: false }))
         }
         EntryPayload::Membership(membership) => Some(Payload::Membership(membership_to_wire(&membership))),
     };
@@ -62,10 +62,11 @@ fn entry_to_wire(entry: Entry) -> wire::Entry {
 fn entry_from_wire(entry: wire::Entry) -> Option<Entry> {
     let payload = match entry.payload {
         None => EntryPayload::Blank,
-        Some(Payload::Batch(wire::Batch { lease, sequence, time_ms, commands })) => {
+        Some(Payload::Batch(wire::Batch { lease, sequence, time_ms, commands, .. })) => {
             EntryPayload::Normal(Proposal { lease, sequence, time_ms, payload: commands })
         }
         Some(Payload::Membership(membership)) => EntryPayload::Membership(membership_from_wire(membership)?),
+        Some(Payload::Echo(_)) => return None,
     };
     Some(Entry { log_id: log_id_from_wire(entry.log_id?), payload })
 }

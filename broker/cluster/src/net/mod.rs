@@ -1,6 +1,7 @@
 //! How nodes reach each other. [`Transport`] is the seam: gRPC over TLS in production, a faulty network in simulation.
 
 mod convert;
+pub(crate) mod echo;
 mod grpc;
 pub(crate) mod peer;
 pub(crate) mod raft;

@@ -62,7 +62,12 @@ impl NetStreamAppend<TypeConfig> for Link {
     where
         S: Stream<Item = AppendEntriesRequest<TypeConfig>> + Send + Unpin + 'static,
     {
-        let append = |request| Kind::Append(convert::append_to_wire(request));
+        let (shared, receiver) = (self.shared.clone(), self.peer.id);
+        let append = move |request| {
+            let mut append = convert::append_to_wire(request);
+            shared.echoes.omit(receiver, &mut append);
+            Kind::Append(append)
+        };
         Box::pin(async move {
             let Some(first) = input.next().await else { return Ok(stream::empty().boxed()) };
             if self.carries_heartbeats {

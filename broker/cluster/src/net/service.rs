@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use warren_proto::request::Kind;
 use warren_proto::{self as wire, Envelope, Reply, Request, reply};
 
-use super::{PeerError, Replies, Requests, convert};
+use super::{PeerError, Replies, Requests, convert, echo};
 use crate::Node;
 use crate::clock::Reading;
 use crate::node::Phase;
@@ -41,7 +41,7 @@ impl Node {
         let ended = replica.ended.clone().cancelled_owned();
         let replies = match kind {
             Kind::Append(_) => appends(&replica, stream::iter([kind.into()]).chain(requests).boxed()),
-            Kind::Forward(_) => forwarded(replica, requests).boxed(),
+            Kind::Forward(sender) => forwarded(replica, sender, requests).boxed(),
             Kind::SnapshotStart(start) => {
                 stream::once(async move { transfer::receive(&replica, start, requests).await.map(Reply::from) }).boxed()
             }
@@ -118,10 +118,12 @@ fn appends(replica: &Replica, requests: Requests) -> Replies {
     // Each request holds a share of the budget until its result, and results come in the order of the requests.
     let budget = Arc::new(Semaphore::new(UNSYNCED_BYTES_MAX));
     let (hold, mut held) = mpsc::unbounded_channel();
+    let mirror = replica.mirror.clone();
     let requests = requests.scan((), move |(), request| {
-        let (budget, hold) = (budget.clone(), hold.clone());
+        let (budget, hold, mirror) = (budget.clone(), hold.clone(), mirror.clone());
         async move {
-            let Some(Kind::Append(append)) = request.kind else { return None };
+            let Some(Kind::Append(mut append)) = request.kind else { return None };
+            echo::restore(&mut append, |lease, sequence| mirror.tenure()?.commands_of(lease, sequence));
             let share = append.encoded_len().min(UNSYNCED_BYTES_MAX) as u32;
             hold.send(budget.acquire_many_owned(share).await.ok()?).ok()?;
             convert::append_from_wire(append)
@@ -140,12 +142,14 @@ fn appends(replica: &Replica, requests: Requests) -> Replies {
 }
 
 /// The only reply is the error that ends the stream. The sender learns of success by applying its batches.
-fn forwarded(replica: Arc<Replica>, requests: Requests) -> impl Stream<Item = Result<Reply, PeerError>> {
+fn forwarded(replica: Arc<Replica>, sender: u64, requests: Requests) -> impl Stream<Item = Result<Reply, PeerError>> {
     let batches = requests.scan((), |(), request| match request.kind {
         Some(Kind::Batch(batch)) => ready(Some(batch)),
         _ => ready(None),
     });
-    stream::once(async move { Err(replica.append_batches(batches).await) })
+    stream::once(async move {
+        Err(replica.append_batches(batches.inspect(|batch| replica.shared.echoes.expect(sender, batch))).await)
+    })
 }
 
 fn stopped<E>(_: E) -> PeerError {

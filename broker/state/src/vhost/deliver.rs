@@ -111,6 +111,7 @@ impl Vhost {
             consumer.last_tag = channel.delivered;
             queue.consumers.line_up(handover.consumer);
         }
+        step.effects.are_consumers_behind |= !queue.consumers.is_empty() && queue.ready.has_deliverable(step.now);
         for counters in [&mut queue.counters, &mut self.counters.queues] {
             counters.delivered += tally.delivered;
             counters.delivered_no_ack += tally.delivered_no_ack;
