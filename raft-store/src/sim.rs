@@ -109,7 +109,7 @@ impl SimDisk {
         self.0.1.notify_all();
     }
 
-    /// Syncs of files fail until the next restart.
+    /// Syncs of files fail until the next restart. As on Linux, what they drop stays readable and is not tried again.
     pub fn fail_syncs(&self) {
         self.machine().fails_syncs = true;
     }
@@ -319,6 +319,7 @@ impl File for Handle<Inode> {
             return Err(restarted());
         }
         if machine.fails_syncs {
+            self.target.lock().dirty_sectors.clear();
             return Err(io::Error::other("the sync failed"));
         }
         machine.change()?;

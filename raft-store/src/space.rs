@@ -9,7 +9,7 @@ use openraft::LogIdOptionExt;
 
 use crate::directory::Kind;
 use crate::disk::Disk;
-use crate::error::{At, Result};
+use crate::error::{At, Result, is_full};
 use crate::queue::Job;
 use crate::runs::Runs;
 use crate::store::Store;
@@ -42,7 +42,7 @@ impl Reserve {
     /// Never pass it a sync: one that failed may have dropped the data, and would succeed the second time.
     pub fn spend_if_full<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         match write() {
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+            Err(cause) if is_full(&cause) => {
                 if self.disk.remove(&self.path).is_ok() {
                     self.bytes.store(0, Ordering::Relaxed);
                     tracing::warn!(reserve = %self.path.display(), "the disk is full; using the space held in reserve");

@@ -1,6 +1,6 @@
 //! Opening and closing the store, and what its parts share.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -12,9 +12,11 @@ use tokio::sync::watch;
 use crate::checkpoint::Checkpointer;
 use crate::directory::{Directory, Kind};
 use crate::disk::{Disk, OsDisk};
-use crate::error::{At, Damage, Error, Result};
+use crate::error::{At, Damage, Error, Result, is_full};
+use crate::frame::FIRST_FRAME;
 use crate::layout::Layout;
 use crate::queue::{Job, Queue, Waiter};
+use crate::slots::Witness;
 use crate::tail::Tail;
 use crate::writer::Writer;
 use crate::{recovery, slots};
@@ -115,7 +117,7 @@ impl Shared {
         let Some(checkpointer) = slot.as_mut() else { return Ok(()) };
         let catalog = self.layout.read().catalog.clone();
         match checkpointer.write(catalog) {
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::InvalidData | io::ErrorKind::StorageFull) => {
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData || is_full(&cause) => {
                 tracing::warn!(%cause, "cannot update the index; the next start will rebuild it from the segments");
                 *slot = None;
                 Ok(())
@@ -266,7 +268,13 @@ fn load_identity(dir: &Directory, layout: &Layout) -> Result<Option<Vec<u8>>> {
 
 /// Syncs what a killed process left in the page cache, since it now counts, and then removes what nothing names.
 fn settle(dir: &Directory, layout: &Layout) -> Result<()> {
-    layout.segments.values().next_back().map_or(Ok(()), |last| last.sync())?;
+    if let Some(last) = layout.segments.values().next_back() {
+        // After a failed sync Linux keeps the pages and calls them clean, so only writing them again gets them synced.
+        let (synced, end) = (Witness::read(dir).synced, layout.catalog.manifest.position().offset);
+        let start = if synced.segment == last.id { synced.offset } else { FIRST_FRAME };
+        last.write(&[IoSlice::new(&last.read(start, (end - start) as usize)?)], start)?;
+        last.sync()?;
+    }
     dir.sync()?;
     let mut orphans = dir.files()?.into_iter().filter(|&(kind, id)| !layout.holds(kind, id));
     orphans.try_for_each(|(kind, id)| dir.remove(&dir.path_of(kind, id)))

@@ -155,8 +155,12 @@ impl Writer {
             }
             entries += u64::from(matches!(record, Record::Entry(_)));
         }
-        if committed.is_some_and(|log_id| layout.catalog.runs.log_id(log_id.index) == Some(log_id)) {
-            layout.catalog.manifest.committed = committed;
+        // A node that catches up hears of commits ahead of its disk. Earlier entries of the same leader are committed too.
+        if let Some((committed, last)) = committed.zip(layout.catalog.runs.last())
+            && let known = LogId::new(committed.leader_id, committed.index.min(last.index))
+            && layout.catalog.runs.log_id(known.index) == Some(known)
+        {
+            layout.catalog.manifest.committed = Some(known);
         }
         drop(layout);
         shared.tail.lock().synced(entries);

@@ -65,6 +65,31 @@ async fn a_failed_sync_is_never_acknowledged_and_stops_the_store() {
 }
 
 #[tokio::test]
+async fn what_a_start_finds_after_a_failed_sync_outlasts_a_power_cut() {
+    let (disk, doubtful) = (SimDisk::new(0), entry(1, 0, &[2000]).0);
+    let mut store = open_simulated(&disk).unwrap();
+    disk.fail_syncs();
+    assert!(append(&mut store, [doubtful.clone()]).await.is_err());
+    for restart in [SimDisk::kill, SimDisk::cut_power] {
+        restart(&disk);
+        store = open_simulated(&disk).unwrap();
+        assert_eq!(entries(&mut store).await.unwrap(), std::slice::from_ref(&doubtful));
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_is_ahead_of_the_disk_counts_for_the_entries_of_its_leader() {
+    for (committed_term, replayed) in [(1, 3), (2, 0)] {
+        let disk = SimDisk::new(0);
+        let mut store = open_simulated(&disk).unwrap();
+        store.save_committed(Some(log_id(committed_term, 9))).await.unwrap();
+        fill(&mut store, 0..3, &[10]).await;
+        disk.kill();
+        assert_eq!(open_simulated(&disk).unwrap().replay(0).count(), replayed);
+    }
+}
+
+#[tokio::test]
 async fn a_full_disk_costs_the_reserve_first_and_then_stops_the_store() {
     let disk = SimDisk::new(0);
     let mut store = open_simulated(&disk).unwrap();
