@@ -10,6 +10,7 @@ use openraft::LogIdOptionExt;
 use crate::directory::Kind;
 use crate::disk::Disk;
 use crate::error::{At, Result, is_full};
+use crate::live::{Live, Seen};
 use crate::queue::Job;
 use crate::runs::Runs;
 use crate::store::Store;
@@ -74,6 +75,13 @@ impl Store {
             spare_bytes,
             reserve_bytes: self.shared.dir.reserve.bytes.load(Ordering::Relaxed),
         }
+    }
+
+    /// About how much of the segments and packs holds no live blob. Takes as long as two walks over `live`.
+    pub fn dead_bytes(&self, live: impl Live) -> u64 {
+        let (mut seen, mut live_bytes) = (Seen::new(live.count()), 0);
+        live.for_each(|name| live_bytes += if seen.insert(name) { u64::from(name.len) } else { 0 });
+        self.usage().stored_bytes.saturating_sub(live_bytes)
     }
 
     /// The index of the first entry that is not purged.

@@ -102,6 +102,14 @@ async fn a_full_disk_costs_the_reserve_first_and_then_stops_the_store() {
 }
 
 #[tokio::test]
+async fn a_blob_that_many_queues_share_does_not_hide_dead_ones() {
+    let mut store = open_simulated(&SimDisk::new(0)).unwrap();
+    let (entry, blobs) = entry(1, 0, &[1000, 5000]);
+    append(&mut store, [entry]).await.unwrap();
+    assert_eq!(store.dead_bytes(&[blobs[0].0; 10][..]), store.usage().stored_bytes - 1000);
+}
+
+#[tokio::test]
 async fn a_segment_that_is_ended_early_can_be_collected() {
     let mut store = open_simulated(&SimDisk::new(0)).unwrap();
     fill(&mut store, 0..4, &[1000]).await;

@@ -61,13 +61,18 @@ pub(crate) async fn run(replica: Arc<Replica>) -> Ending {
         let (usage, capacity) = (replica.store.usage(), config.host.capacity(&config.data_dir));
         let resources = config.limits.resolve(capacity, usage.snapshot_bytes);
         *shared.resources.lock() = resources;
-        let alarms = judge.judge(resources, || State::clone(&shared.state.lock()).message_count());
+        // The node's alarms outlast a repair, and the judge does not.
+        let was_short = judge.alarms.disk;
+        let alarms = judge.judge(resources, || {
+            let state = State::clone(&shared.state.lock());
+            state.message_count()
+        });
         let before = *shared.own_alarms.borrow();
         if alarms != before {
             shared.own_alarms.send_replace(alarms);
             announce(before, alarms, resources);
         }
-        if alarms.disk && !before.disk {
+        if alarms.disk && !was_short {
             let owned = config.clone();
             config.blocking(move || repair::discard_damaged(&owned)).await.ok();
         }

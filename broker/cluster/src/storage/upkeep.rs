@@ -118,7 +118,7 @@ impl Upkeep {
             return Ok(false);
         }
         let bodies = BodiesOf(self.replica.shared.state.lock().clone());
-        let dead_bytes = self.replica.on_store(move |store| Ok(dead_bytes(store, &bodies))).await?;
+        let dead_bytes = self.replica.on_store(move |store| Ok(store.dead_bytes(bodies))).await?;
         self.survey_took = self.surveyed_at.elapsed();
         Ok(space.is_worth_freeing(dead_bytes.saturating_sub(self.dead_bytes_left)))
     }
@@ -139,7 +139,7 @@ impl Upkeep {
         }
         let collect = move |store: &Store| {
             store.collect(&snapshot, &*bodies)?;
-            Ok(dead_bytes(store, &bodies).saturating_sub(store.usage().replay_bytes))
+            Ok(store.dead_bytes(&*bodies).saturating_sub(store.usage().replay_bytes))
         };
         self.dead_bytes_left = replica.on_store(collect).await?;
         self.collected_below = first;
@@ -155,12 +155,6 @@ impl Upkeep {
         let granted = needs.filter(|&(from, is_up)| store.log_bytes_from(from) <= space.lag_budget(is_up));
         granted.map(|(from, _)| from).min().unwrap_or(u64::MAX)
     }
-}
-
-/// Too low where several queues share a body.
-fn dead_bytes(store: &Store, bodies: &BodiesOf) -> u64 {
-    let live = bodies.0.live_messages().map(|message| u64::from(message.stored_bytes()));
-    store.usage().stored_bytes.saturating_sub(live.sum())
 }
 
 /// Finding damage takes this node out of service, so it looks only while the cluster could do without it.
