@@ -10,13 +10,14 @@ use openraft::LogIdOptionExt;
 use crate::blobs::{BlobError, read_stored};
 use crate::catalog::Catalog;
 use crate::directory::Kind;
+use crate::draft::Draft;
 use crate::error::{Damage, Result};
 use crate::layout::Layout;
 use crate::live::{self, Live};
 use crate::pack::PackWriter;
 use crate::queue::Job;
 use crate::record::Record;
-use crate::snapshot::{Draft, Snapshot};
+use crate::snapshot::Snapshot;
 use crate::store::{Shared, Store};
 use crate::types::BlobRef;
 

@@ -55,7 +55,7 @@ impl Disk for OsDisk {
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send>> {
-        let file = fs::File::options().append(true).create(true).open(path)?;
+        let file = open_as_far_as_allowed(fs::File::options().append(true).create(true), path)?;
         file.try_lock()?;
         Ok(Box::new(file))
     }
@@ -65,7 +65,7 @@ impl Disk for OsDisk {
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(fs::File::options().read(true).write(true).open(path)?))
+        Ok(Box::new(open_as_far_as_allowed(fs::File::options().read(true).write(true), path)?))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
@@ -91,6 +91,14 @@ impl Disk for OsDisk {
     fn open_index(&self, path: &Path) -> io::Result<(Box<dyn Index>, Vec<Row>)> {
         let (index, rows) = SledIndex::open(path)?;
         Ok((Box::new(index), rows))
+    }
+}
+
+/// A file system that has met errors turns read-only, which is just when a salvage has to read it.
+fn open_as_far_as_allowed(options: &fs::OpenOptions, path: &Path) -> io::Result<fs::File> {
+    match options.open(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::ReadOnlyFilesystem => fs::File::open(path).map_err(|_| cause),
+        opened => opened,
     }
 }
 

@@ -13,6 +13,7 @@ mod checkpoint;
 mod collect;
 mod directory;
 mod disk;
+mod draft;
 mod error;
 mod frame;
 mod layout;

@@ -8,9 +8,9 @@ use bytes::Bytes;
 
 use crate::catalog::PackInfo;
 use crate::directory::{Directory, Kind};
+use crate::draft::Draft;
 use crate::error::{Damage, Result};
 use crate::frame::{self, Appender, FramedFile, tag};
-use crate::snapshot::Draft;
 use crate::store::Shared;
 use crate::types::BlobRef;
 

@@ -1,6 +1,9 @@
 """Numbered messages whose bodies can be checked, and ways to look at and spoil a data directory."""
 
+import subprocess
 from contextlib import suppress
+
+import pytest
 
 from support import Inbox, publish
 
@@ -36,6 +39,13 @@ def consume(channel, queue, count=None):
         message.body == body(number, len(message.body)) for number, message in zip(numbers, messages, strict=True)
     )
     return numbers
+
+
+def after_mounting(source, directory):
+    """The start of a command line that runs the rest with a mount of its own on `directory`."""
+    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
+        pytest.skip("needs user namespaces, to mount a file system")
+    return ["unshare", "-rm", "sh", "-c", f'mount {source} "$0" && exec "$@"', directory]
 
 
 def files(node, *kinds):

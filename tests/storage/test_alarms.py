@@ -1,6 +1,5 @@
 """Alarms block publishers before the disk or memory runs out, and consumers can always clear them."""
 
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 from pika.exceptions import AMQPError
 
 from harness import warren
-from storage.stored import body, consume, declare, stock
+from storage.stored import after_mounting, body, consume, declare, files, stock
 from support import eventually, ready
 
 MEGABYTE = 1 << 20
@@ -34,15 +33,16 @@ class Publisher:
             self.sent += 1
 
 
+def on_small_disk(node):
+    """Makes the data directory a file system of 32 MiB."""
+    node.data_dir.mkdir()
+    node.wrapper = after_mounting("-t tmpfs -o size=32m none", node.data_dir)
+    return node
+
+
 @pytest.fixture
 def small_disk_node(new_node):
-    """A running node whose data directory is a file system of 32 MiB."""
-    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
-        pytest.skip("needs user namespaces, to mount a small file system")
-    node = new_node()
-    node.data_dir.mkdir()
-    node.wrapper = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=32m none "$0" && exec "$@"', node.data_dir]
-    return node.start()
+    return on_small_disk(new_node()).start()
 
 
 def fill_disk(node):
@@ -106,3 +106,23 @@ def test_a_size_that_makes_no_sense_stops_the_start(binary, flag):
     assert result.returncode != 0
     assert flag in result.stderr
     assert "a size like" in result.stderr
+
+
+def test_a_lagging_node_without_room_for_a_second_copy_is_refilled(new_cluster, channel_on):
+    cluster = new_cluster(flags=["--segment-size", "1MiB", "--disk-free-limit", "0"])
+    crowded = on_small_disk(cluster[2])
+    channel = declare(channel_on(cluster.start()[0]), "kept", "passing")
+    stock(channel, "kept", range(40), MEGABYTE // 2)
+    eventually(lambda: ready(channel_on(crowded), "kept"), 40)
+
+    crowded.freeze()
+    stock(channel, "passing", [0])
+    last_known = [files(node, "segment")[-1] for node in cluster.live()]
+    stock(channel, "passing", range(24), MEGABYTE // 2)
+    channel.queue_purge("passing")
+    following = [path.with_stem(f"{int(path.stem) + 1:010}") for path in last_known]
+    eventually(lambda: any(path.exists() for path in following), False)
+    crowded.thaw()
+
+    eventually(lambda: "the outdated data has been deleted" in crowded.log() and crowded.is_ready())
+    assert consume(channel_on(crowded), "kept") == list(range(40))

@@ -2,13 +2,25 @@
 
 import os
 import shutil
+import subprocess
 
 import pika
 import pytest
 from pika.exceptions import AMQPConnectionError
 
-from harness import warren
-from storage.stored import SMALL_SEGMENTS, consume, contents, declare, files, flip, flip_in_message, purge_log, stock
+from harness import BINARY, warren
+from storage.stored import (
+    SMALL_SEGMENTS,
+    after_mounting,
+    consume,
+    contents,
+    declare,
+    files,
+    flip,
+    flip_in_message,
+    purge_log,
+    stock,
+)
 from support import Api, eventually, stays
 
 
@@ -173,3 +185,11 @@ def test_salvage_refuses_a_running_node_and_an_occupied_target(single, tmp_path)
     assert "not a node's data" in warren("salvage", "--data-dir", tmp_path / "none", "--to", tmp_path / "copy").stderr
     assert warren("salvage", "--data-dir", single.data_dir, "--to", tmp_path / "copy").returncode == 0
     assert "already holds" in warren("salvage", "--data-dir", single.data_dir, "--to", tmp_path / "copy").stderr
+
+
+def test_salvage_reads_a_file_system_that_has_turned_read_only(single, new_node, channel_on):
+    stock(declare(channel_on(single), "kept"), "kept", range(3))
+    single.kill()
+    heir, read_only = new_node(), after_mounting('--bind -o ro "$0"', single.data_dir)
+    subprocess.run([*read_only, BINARY, "salvage", "--data-dir", single.data_dir, "--to", heir.data_dir], check=True)
+    assert consume(channel_on(heir.start()), "kept") == [0, 1, 2]

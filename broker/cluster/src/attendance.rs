@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 use warren_proto::request::Kind;
 use warren_proto::{self as wire, Report, View, reply};
 use warren_state::MACHINE_VERSION;
 
 use crate::contact::Contact;
 use crate::drift::Dissenters;
-use crate::founding::Identity;
+use crate::identity::Identity;
 use crate::life::Ending;
 use crate::net::peer::Peer;
 use crate::replica::Replica;
@@ -57,7 +57,11 @@ impl Attendance {
         let mut backoff = Timing::backoff(self.replica.timing.report());
         loop {
             let (asked_at, report) = (Instant::now(), own_report(&self.replica));
-            match self.deliver(&report).await {
+            let view = match self.contact.deadline(asked_at) {
+                Some(deadline) => timeout_at(deadline, self.deliver(&report)).await.ok().flatten(),
+                None => self.deliver(&report).await,
+            };
+            match view {
                 Some(view) if lists(&view, self.replica.id) => {
                     self.heed(view, asked_at);
                     remember_skew(&self.replica).await;
@@ -97,12 +101,10 @@ impl Attendance {
 
     /// This also tells any empty node at these addresses that there is a cluster, before it founds another.
     async fn ask_around(&mut self, report: &Report) -> Option<View> {
-        let (replica, membership) = (&self.replica, self.replica.membership());
-        let others = membership.nodes().filter(|(id, _)| **id != replica.id);
-        let members = others.map(|(&id, member)| replica.dialer.member(id, member.seat, &member.address).address);
-        let seeds = replica.shared.config.seeds().chain(&replica.contacts).cloned();
+        let (replica, mut addresses) = (&self.replica, self.replica.other_addresses());
+        addresses.extend(replica.shared.config.seeds().chain(&replica.contacts).cloned());
         let mut answers = FuturesUnordered::new();
-        for address in members.chain(seeds).collect::<BTreeSet<_>>() {
+        for address in addresses {
             answers.push(async move { (ask_via(replica, replica.dialer.anyone_at(&address), report).await, address) });
         }
         while let Some((answer, address)) = answers.next().await {

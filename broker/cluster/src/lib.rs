@@ -14,6 +14,7 @@ mod drift;
 mod failover;
 mod founding;
 mod host;
+mod identity;
 mod leading;
 mod life;
 mod machine;

@@ -12,7 +12,8 @@ use tokio::task::JoinSet;
 use crate::founding::identify;
 use crate::node::{Phase, Shared};
 use crate::replica::Replica;
-use crate::storage::{alarms, repair, upkeep};
+use crate::storage::repair::{self, Trouble};
+use crate::storage::{alarms, scrub, upkeep};
 use crate::{Unavailable, attendance, failover, leading, serving};
 
 /// How a life ended, other than by an error that nothing can mend.
@@ -22,19 +23,17 @@ pub(crate) enum Ending {
     Superseded(BTreeSet<String>),
     /// The store is damaged, or cannot be opened or written.
     StoreFailed(raft_store::Error),
+    /// The disk has no room for the leader's snapshot beside the data that it would replace.
+    Crowded,
 }
 
 pub(crate) async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
     let mut contacts = BTreeSet::new();
     loop {
-        match live(shared, contacts).await? {
+        let trouble = match live(shared, contacts).await? {
             Ending::Stopped => return Ok(()),
-            Ending::StoreFailed(raft_store::Error::Damage(damage)) => {
-                match shared.stopping.run_until_cancelled(repair::repair(&shared.config, damage)).await {
-                    Some(members) => contacts = members?,
-                    None => return Ok(()),
-                }
-            }
+            Ending::StoreFailed(raft_store::Error::Damage(damage)) => Trouble::Damage(damage),
+            Ending::Crowded => Trouble::Crowded,
             Ending::StoreFailed(error) => return Err(error.into()),
             Ending::Superseded(members) => {
                 let config = shared.config.clone();
@@ -42,7 +41,12 @@ pub(crate) async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
                 let aside = aside.display();
                 tracing::warn!("this node was removed from the cluster, and joins anew; {aside} can be deleted");
                 contacts = members;
+                continue;
             }
+        };
+        match shared.stopping.run_until_cancelled(repair::repair(&shared.config, trouble)).await {
+            Some(members) => contacts = members?,
+            None => return Ok(()),
         }
     }
 }
@@ -58,7 +62,7 @@ async fn live(shared: &Arc<Shared>, contacts: BTreeSet<String>) -> anyhow::Resul
     };
     *shared.store.lock() = Some(store.clone());
     let closing = Closing(shared);
-    let ending = tokio::select! {
+    let mut ending = tokio::select! {
         biased;
         error = store.failed() => Ok(Ending::StoreFailed(error)),
         ending = take_part(shared, &store, contacts) => match store.failure() {
@@ -70,6 +74,12 @@ async fn live(shared: &Arc<Shared>, contacts: BTreeSet<String>) -> anyhow::Resul
     drop(closing);
     if let Some(replica) = replica {
         replica.raft.shutdown().await.ok();
+        // A node that holds next to nothing would gain no room by starting empty.
+        let could_make_room = store.usage().stored_bytes > shared.config.store.segment_bytes;
+        let is_full = matches!(&ending, Ok(Ending::StoreFailed(error)) if error.is_disk_full());
+        if is_full && could_make_room && replica.transfers.is_receiving() {
+            ending = Ok(Ending::Crowded);
+        }
     }
     shared.config.blocking(move || store.close()).await;
     ending
@@ -90,7 +100,7 @@ async fn take_part(shared: &Arc<Shared>, store: &Store, contacts: BTreeSet<Strin
     tasks.spawn(leading::run(replica.clone()));
     tasks.spawn(alarms::run(replica.clone()));
     tasks.spawn(upkeep::run(replica.clone()));
-    tasks.spawn(upkeep::scrub(replica.clone()));
+    tasks.spawn(scrub::run(replica.clone()));
     tasks.spawn(repair::remember_peers(replica.clone()));
     tokio::select! {
         biased;

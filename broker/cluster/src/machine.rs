@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
-use openraft::{EntryPayload, RaftSnapshotBuilder};
+use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use raft_store::{SnapshotMeta, Store, TypeConfig};
 use tokio::sync::{Notify, watch};
@@ -72,7 +72,7 @@ impl Machine {
             Some(snapshot) => machine.replace(snapshot.meta().clone(), snapshots::load(&snapshot)?)?,
             None => *machine.shared.state.lock() = State::default(),
         }
-        for entry in machine.store.replay(machine.meta.last_log_id.map_or(0, |last| last.index + 1)) {
+        for entry in machine.store.replay(machine.meta.last_log_id.next_index()) {
             machine.apply_entry(entry?)?;
         }
         Ok(machine)

@@ -14,6 +14,8 @@ use crate::replica::{Leader, Replica};
 use crate::tenure::Tenure;
 use crate::timing::Timing;
 
+const DOUBLINGS_MAX: u32 = 8;
+
 /// Runs for as long as it is polled.
 pub(crate) async fn run(replica: Arc<Replica>, tenure: Arc<Tenure>) {
     let _last_stream = EndsStream(&tenure);
@@ -28,13 +30,14 @@ pub(crate) async fn run(replica: Arc<Replica>, tenure: Arc<Tenure>) {
 
 async fn send_during_term(replica: &Replica, tenure: &Arc<Tenure>) {
     let mut backoff = Timing::backoff(replica.timing.heartbeat() / 4);
+    let mut stalls = Stalls::default();
     loop {
         if let Some(leader) = replica.leader() {
             let began = Instant::now();
             let error = tokio::select! {
                 biased;
                 error = send(replica, &leader, batches(tenure.clone(), leader.peer.id == replica.id)) => error,
-                () = stall(replica.timing, tenure) => PeerError::Unreachable("nothing was applied".into()),
+                () = stalls.next(replica.timing, tenure) => PeerError::Unreachable("nothing was applied".into()),
             };
             if began.elapsed() > replica.timing.heartbeat() {
                 backoff.reset();
@@ -75,12 +78,25 @@ fn batches(tenure: Arc<Tenure>, leads: bool) -> impl Stream<Item = wire::Batch> 
 }
 
 /// The leader reports what it refuses, so this only catches losses that nothing else explains.
-async fn stall(timing: Timing, tenure: &Tenure) {
-    loop {
-        let oldest = tenure.oldest_in_flight();
-        sleep(timing.silence()).await;
-        if oldest.is_some() && oldest == tenure.oldest_in_flight() {
-            return;
+#[derive(Default)]
+struct Stalls {
+    batch: Option<u64>,
+    count: u32,
+}
+
+impl Stalls {
+    /// Each try of a batch gets twice the time of the last, so that a large one gets through a slow link in the end.
+    async fn next(&mut self, timing: Timing, tenure: &Tenure) {
+        loop {
+            let oldest = tenure.oldest_in_flight();
+            if oldest != self.batch {
+                (self.batch, self.count) = (oldest, 0);
+            }
+            sleep(timing.silence() * 2u32.pow(self.count.min(DOUBLINGS_MAX))).await;
+            if oldest.is_some() && oldest == tenure.oldest_in_flight() {
+                self.count += 1;
+                return;
+            }
         }
     }
 }
@@ -90,5 +106,24 @@ struct EndsStream<'a>(&'a Tenure);
 impl Drop for EndsStream<'_> {
     fn drop(&mut self) {
         self.0.restart_stream(false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use warren_state::LeaseId;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_batch_that_takes_long_gets_ever_more_time() {
+        let (tenure, timing, mut stalls) = (Arc::new(Tenure::new(LeaseId(1), 0)), Timing::default(), Stalls::default());
+        tenure.submit("large".into());
+        for times in [1, 2, 4] {
+            batches(tenure.clone(), false).next().await.unwrap();
+            let began = Instant::now();
+            stalls.next(timing, &tenure).await;
+            assert_eq!(began.elapsed(), timing.silence() * times);
+        }
     }
 }

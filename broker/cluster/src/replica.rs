@@ -20,7 +20,7 @@ use warren_proto::request::Kind;
 use warren_proto::{self as wire, reply};
 use warren_state::{Commands, System, Time};
 
-use crate::founding::Identity;
+use crate::identity::Identity;
 use crate::machine::{Machine, Mirror};
 use crate::net::peer::{Dialer, Peer};
 use crate::net::raft::Network;
@@ -111,6 +111,13 @@ impl Replica {
     /// The newest membership in this node's log, committed or not.
     pub fn membership(&self) -> Arc<StoredMembership> {
         self.inspect(|raft| raft.membership_config.clone())
+    }
+
+    /// The addresses of the members in other seats.
+    pub fn other_addresses(&self) -> BTreeSet<String> {
+        let membership = self.membership();
+        let others = membership.nodes().filter(|(_, member)| member.seat != self.shared.config.seat);
+        others.map(|(&id, member)| self.dialer.member(id, member.seat, &member.address).address).collect()
     }
 
     pub fn vote(&self) -> Option<Vote> {

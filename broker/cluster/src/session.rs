@@ -14,7 +14,6 @@ use crate::{Bodies, Unavailable};
 
 /// Commands go in, and are applied once each, in order, through any failover. Their effects come out.
 ///
-/// Every method takes `&self` and every future is cancel-safe, so one `select!` can wait for room and for effects.
 /// The state machine knows nothing of a session being dropped: submit the command that closes the connection first.
 pub struct Session {
     id: ConnectionId,
@@ -52,11 +51,6 @@ impl Session {
         self.tenure.poll_room(self.ticket(), context)
     }
 
-    /// Waits for room. It never ends once the session must close, which [`Self::effects`] reports.
-    pub async fn room(&self) {
-        poll_fn(|context| self.poll_room(context)).await;
-    }
-
     pub fn poll_effects(&self, into: &mut Vec<Effect>, context: &Context<'_>) -> Poll<Result<(), Unavailable>> {
         self.mailbox.poll_take(into, context)
     }
@@ -66,11 +60,6 @@ impl Session {
     /// The error comes after the last effect: close the client with 320 and this text.
     pub async fn effects(&self, into: &mut Vec<Effect>) -> Result<(), Unavailable> {
         poll_fn(|context| self.poll_effects(into, context)).await
-    }
-
-    /// Ends when the session must close, without taking effects. It serves a connection whose socket is full.
-    pub async fn closed(&self) -> Unavailable {
-        self.tenure.closed().await
     }
 
     /// Gives back what a burst of effects has left allocated. For a connection that has gone idle.

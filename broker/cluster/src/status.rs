@@ -45,6 +45,7 @@ pub enum Role {
 
 #[derive(Clone, Debug)]
 pub struct MemberStatus {
+    pub(crate) id: u64,
     pub seat: u64,
     pub is_this_node: bool,
     pub address: String,
@@ -150,6 +151,7 @@ fn member_status(
     let is_up = silent_for.is_some_and(|silence| silence < replica.timing.silence());
     let lease = replica.shared.state.lock().leases().map(|(_, lease)| *lease).find(|lease| lease.seat == member.seat);
     MemberStatus {
+        id: member.id,
         seat: member.seat,
         is_this_node: member.id == replica.id,
         address: member.address.clone(),

@@ -80,7 +80,9 @@ impl<'a> Pump<'a> {
         let mut alarms = server.node.alarms();
         alarms.mark_changed();
         let mut connection = Box::new(Connection::open(session.id(), login, server.options.message_bytes_max));
-        admitted.into_iter().for_each(|user| connection.admit(user));
+        if let Some(user) = admitted {
+            connection.admit(user);
+        }
         Self {
             socket,
             descriptor,

@@ -11,7 +11,7 @@ use warren_state::MessageRef;
 
 use crate::protocol::{Found, Shelf};
 
-/// In [`MessageRef::window_bytes`], which bounds the count too. One larger message is read alone.
+/// A small message counts with its [`MessageRef::window_bytes`], which bounds their number. One larger message is read alone.
 const READ_AHEAD_BYTES_MAX: u64 = 1 << 20;
 
 /// A message, or `None` if it is gone.
@@ -37,7 +37,7 @@ impl Reading {
         let messages: Vec<_> = upcoming
             .take_while(|message| {
                 let is_first = bytes == 0;
-                bytes += message.window_bytes();
+                bytes += message.window_bytes().max(message.stored_bytes().into());
                 is_first || bytes <= READ_AHEAD_BYTES_MAX
             })
             .collect();

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, stream};
-use openraft::RaftNetworkFactory;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption};
 use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
     VoteResponse,
 };
+use openraft::{LogIdOptionExt, RaftNetworkFactory};
 use raft_store::{Member, Store, TypeConfig};
+use tokio::sync::watch;
 use tokio::time::Instant;
 use warren_proto::request::Kind;
 use warren_proto::{Request, reply};
@@ -74,11 +75,36 @@ impl NetStreamAppend<TypeConfig> for Link {
                 let limit = self.shared.config.timing.election / 2;
                 return Ok(stream::iter([appended(self.peer.call_within(limit, append(first)).await)]).boxed());
             }
+            let (needed, overdue) = (first.prev_log_id.next_index(), self.shared.overdue_purge.subscribe());
             let requests = stream::iter([first]).chain(input).map(append).map(Request::from);
             let replies = self.peer.converse(Lane::Log, requests).await?;
-            Ok(replies.map(|reply| appended(reply?.kind.ok_or_else(PeerError::malformed))).boxed())
+            let results = replies.map(|reply| appended(reply?.kind.ok_or_else(PeerError::malformed)));
+            Ok(until_left_behind(results.boxed(), needed, overdue))
         })
     }
+}
+
+/// openraft purges nothing that a stream has yet to deliver, and the stream to a member with a hung or slow disk never
+/// fails by itself. So it is failed once upkeep has given up on the index that the member needs next.
+fn until_left_behind(
+    results: AppendResults<'static>,
+    needed: u64,
+    overdue: watch::Receiver<u64>,
+) -> AppendResults<'static> {
+    let next = |state: Option<(AppendResults<'static>, u64, watch::Receiver<u64>)>| async {
+        let (mut results, needed, mut overdue) = state?;
+        let result = tokio::select! {
+            biased;
+            _ = overdue.wait_for(|&below| needed < below) => None,
+            result = results.next() => Some(result?),
+        };
+        let Some(result) = result else {
+            return Some((Err(PeerError::Unreachable("it lags by more log than is kept".into()).into()), None));
+        };
+        let needed = if let Ok(Ok(matched)) = &result { matched.next_index() } else { needed };
+        Some((result, Some((results, needed, overdue))))
+    };
+    stream::unfold(Some((results, needed, overdue)), next).boxed()
 }
 
 fn appended(reply: Result<reply::Kind, PeerError>) -> Rpc<AppendResult<TypeConfig>> {

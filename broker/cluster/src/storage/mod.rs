@@ -6,6 +6,7 @@ mod refound;
 pub(crate) mod repair;
 mod retention;
 pub(crate) mod salvage;
+pub(crate) mod scrub;
 pub(crate) mod snapshots;
 pub(crate) mod transfer;
 pub(crate) mod upkeep;

@@ -9,7 +9,7 @@ use openraft::storage::RaftLogStorage;
 use raft_store::{LogId, Member, Membership, Options, STORE_DIR, SnapshotMeta, Store, StoredMembership, Vote};
 
 use crate::Config;
-use crate::founding::Identity;
+use crate::identity::Identity;
 
 const WORK_DIR: &str = "unfinished";
 

@@ -1,4 +1,4 @@
-//! What a node does about a store that it cannot trust: it sets it aside and starts empty, if the others can spare it.
+//! What a node does about a store that it cannot use: it sets it aside and starts empty, if the others can spare it.
 
 use std::collections::BTreeSet;
 use std::io::{self, IoSlice};
@@ -51,11 +51,8 @@ impl Peers {
 pub(crate) async fn remember_peers(replica: Arc<Replica>) -> Ending {
     let (config, mut written) = (&replica.shared.config, Peers::default());
     loop {
-        let membership = replica.membership();
-        let others = membership.nodes().filter(|(_, member)| member.seat != config.seat);
-        let addresses = others.map(|(&id, member)| replica.dialer.member(id, member.seat, &member.address).address);
-        let peers = Peers { cluster: replica.dialer.cluster, addresses: addresses.collect() };
-        if peers != written && membership.log_id().is_some() {
+        let peers = Peers { cluster: replica.dialer.cluster, addresses: replica.other_addresses() };
+        if peers != written && replica.membership().log_id().is_some() {
             let owned = config.clone();
             written = config.blocking(move || peers.write(&owned).map(|()| peers)).await.unwrap_or_default();
         }
@@ -63,25 +60,39 @@ pub(crate) async fn remember_peers(replica: Arc<Replica>) -> Ending {
     }
 }
 
-/// Returns the addresses to join, once the damaged store is out of the way.
-pub(crate) async fn repair(config: &Arc<Config>, damage: Damage) -> anyhow::Result<BTreeSet<String>> {
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Trouble {
+    #[error(transparent)]
+    Damage(Damage),
+    #[error("the disk has no room for the leader's snapshot beside this node's outdated data")]
+    Crowded,
+}
+
+/// Returns the addresses to join, once the store is out of the way.
+pub(crate) async fn repair(config: &Arc<Config>, trouble: Trouble) -> anyhow::Result<BTreeSet<String>> {
     let owned = config.clone();
     let peers = config.blocking(move || Peers::read(&owned)).await;
     let peers = peers.unwrap_or_else(|| Peers { cluster: 0, addresses: config.seeds().cloned().collect() });
     ensure!(
         peers.addresses.len() >= 2,
-        "{damage}. No majority of other nodes exists to repair it from, and nothing was deleted; `warren salvage \
+        "{trouble}. No majority of other nodes exists to repair it from, and nothing was deleted; `warren salvage \
          --data-dir {} --to NEW_DIR` copies what is intact",
         config.data_dir.display()
     );
-    tracing::error!("{damage}; this node will be repaired as soon as the others have a majority without it");
+    tracing::error!("{trouble}; this node will be repaired as soon as the others have a majority without it");
     let asking = || join_all(peers.addresses.iter().map(|address| ask(config, peers.cluster, address)));
     while !asking().await.iter().any(Result::is_ok) {
         sleep(config.timing.report()).await;
     }
     let owned = config.clone();
     let aside = config.blocking(move || discard_damaged(&owned).and_then(|()| set_aside(&owned, DAMAGED))).await?;
-    tracing::warn!("refilling from the other nodes; the damaged data in {} can be deleted", aside.display());
+    if let Trouble::Damage(_) = trouble {
+        tracing::warn!("refilling from the other nodes; the damaged data in {} can be deleted", aside.display());
+    } else {
+        let owned = config.clone();
+        config.blocking(move || discard_damaged(&owned)).await?;
+        tracing::warn!("refilling from the other nodes; the outdated data has been deleted");
+    }
     Ok(peers.addresses)
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::ensure;
+use openraft::LogIdOptionExt;
 use raft_store::{STORE_DIR, Wreck};
 use warren_state::{Entry, LeaseId, Salvage, State, Time};
 
@@ -47,7 +48,7 @@ fn replay(wreck: &Wreck, config: &Config) -> anyhow::Result<(Salvaged, u64)> {
     let mut found = Salvaged { is_cut_short: wreck.is_cut_short(), ..Salvaged::default() };
     let mut intact = wreck.snapshots()?.into_iter().filter_map(|it| Some((snapshots::load(&it).ok()?, it)));
     let (state, mut next_index) = match intact.next() {
-        Some((state, snapshot)) => (state, snapshot.meta().last_log_id.map_or(0, |last| last.index + 1)),
+        Some((state, snapshot)) => (state, snapshot.meta().last_log_id.next_index()),
         None => (State::default(), 0),
     };
     let is_log_whole = wreck.entries(0).next().is_some_and(|first| first.index == 0);

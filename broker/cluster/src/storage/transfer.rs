@@ -1,7 +1,9 @@
 //! Sending a snapshot and its bodies to a member that needs what the log no longer has, and receiving one.
 
 use std::future::ready;
+use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,7 +11,9 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use raft_store::{Import, Pinned, Store};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 use warren_proto::request::Kind;
 use warren_proto::{Request, SnapshotStart, reply};
 
@@ -22,11 +26,13 @@ use crate::{Config, Lane, PeerError, Requests};
 
 /// How long both ends keep what they need to resume a transfer that broke off.
 const RESUME_TIME: Duration = Duration::from_secs(30);
+const UNREAD_TIME_MAX: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub(crate) struct Transfers {
     last_sent: Mutex<Option<Instant>>,
     incoming: tokio::sync::Mutex<Option<Incoming>>,
+    is_receiving: AtomicBool,
 }
 
 struct Incoming {
@@ -35,14 +41,28 @@ struct Incoming {
     last_chunk: Instant,
 }
 
+impl Incoming {
+    /// Removing its files can take seconds.
+    async fn discard(self, config: &Config) {
+        config.blocking(move || drop(self)).await;
+    }
+}
+
 impl Transfers {
     pub fn is_sending(&self) -> bool {
         self.last_sent.lock().is_some_and(|at| at.elapsed() < RESUME_TIME)
     }
 
-    pub fn drop_abandoned(&self) {
-        if let Ok(mut incoming) = self.incoming.try_lock() {
-            incoming.take_if(|incoming| incoming.last_chunk.elapsed() > RESUME_TIME);
+    /// Stays true if a failure of the store ends the transfer.
+    pub fn is_receiving(&self) -> bool {
+        self.is_receiving.load(Ordering::Relaxed)
+    }
+
+    pub async fn drop_abandoned(&self, config: &Config) {
+        let Ok(mut slot) = self.incoming.try_lock() else { return };
+        if let Some(abandoned) = slot.take_if(|incoming| incoming.last_chunk.elapsed() > RESUME_TIME) {
+            self.is_receiving.store(false, Ordering::Relaxed);
+            abandoned.discard(config).await;
         }
     }
 
@@ -53,19 +73,34 @@ impl Transfers {
     }
 }
 
-/// Each chunk but the first `skip`, read as it is asked for.
+/// Each chunk but the first `skip`, read just ahead of the caller. One that stops taking them loses the rest, since
+/// the files would keep their space for as long as it waits.
 pub(crate) async fn export(
     config: Arc<Config>,
     pinned: Pinned,
     skip: u64,
-) -> std::io::Result<BoxStream<'static, raft_store::Result<Bytes>>> {
+) -> io::Result<BoxStream<'static, io::Result<Bytes>>> {
     let start = move || snapshots::load(pinned.snapshot()).map(|state| pinned.export(BodiesOf(state), skip));
     let chunks = config.blocking(start).await?;
-    let next = move |mut chunks| {
-        let config = config.clone();
-        async move { config.blocking(move || Some((Iterator::next(&mut chunks)?, chunks))).await }
-    };
-    Ok(stream::unfold(chunks, next).boxed())
+    Ok(read_ahead(config, chunks.map(|chunk| Ok(chunk?))))
+}
+
+fn read_ahead(
+    config: Arc<Config>,
+    mut chunks: impl Iterator<Item = io::Result<Bytes>> + Send + 'static,
+) -> BoxStream<'static, io::Result<Bytes>> {
+    let (sender, mut receiver) = mpsc::channel(1);
+    let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Some((chunk, rest)) = config.blocking(move || Some((chunks.next()?, chunks))).await {
+            sender.send_timeout(chunk, UNREAD_TIME_MAX).await.ok()?;
+            chunks = rest;
+        }
+        Some(())
+    }));
+    let cut_short = stream::once(reader).filter_map(|outcome| {
+        ready(outcome.ok().flatten().is_none().then(|| Err(io::Error::other("the receiver stopped reading"))))
+    });
+    stream::poll_fn(move |context| receiver.poll_recv(context)).chain(cut_short).boxed()
 }
 
 /// Returns the peer's vote once it has installed the snapshot.
@@ -107,8 +142,11 @@ pub(crate) async fn receive(
     let SnapshotStart { vote: Some(vote), fingerprint, skip } = start else { return Err(PeerError::malformed()) };
     let failed = |error: raft_store::Error| PeerError::Unreachable(error.to_string());
     let mut slot = replica.transfers.incoming.lock().await;
-    let resumed = slot.take().filter(|it| (it.fingerprint, it.import.chunks()) == (fingerprint, skip));
-    let mut import = resumed.map_or_else(|| replica.store.import(), |incoming| incoming.import);
+    if let Some(other) = slot.take_if(|it| (it.fingerprint, it.import.chunks()) != (fingerprint, skip)) {
+        other.discard(&replica.shared.config).await;
+    }
+    replica.transfers.is_receiving.store(true, Ordering::Relaxed);
+    let mut import = slot.take().map_or_else(|| replica.store.import(), |incoming| incoming.import);
     while !import.is_complete() {
         *slot = Some(Incoming { fingerprint, import, last_chunk: Instant::now() });
         let Some(Kind::Chunk(chunk)) = chunks.next().await.and_then(|request| request.kind) else {
@@ -118,9 +156,27 @@ pub(crate) async fn receive(
         import = replica.on_store(move |_| taken.push(&chunk).map(|()| taken)).await.map_err(failed)?;
     }
     let snapshot = replica.on_store(|_| import.finish()).await.map_err(failed)?;
+    replica.transfers.is_receiving.store(false, Ordering::Relaxed);
     let snapshot = Snapshot { meta: snapshot.meta().clone(), snapshot };
     let response = replica.raft.install_full_snapshot(vote_from_wire(vote), snapshot).await;
     let vote = response.map_err(|_| PeerError::stopped())?.vote;
     tracing::info!("received a snapshot from the leader");
     Ok(reply::Kind::Installed(vote_to_wire(&vote)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reader_that_stalls_pins_nothing_and_is_told_that_the_rest_is_missing() {
+        for (pause, outcomes) in [(UNREAD_TIME_MAX / 2, &[true; 3][..]), (UNREAD_TIME_MAX * 2, &[true, false])] {
+            let files = Arc::new(());
+            let pins = [(); 3].map(|()| files.clone());
+            let chunks = read_ahead(Config::single("unused").into(), pins.into_iter().map(|_| Ok(Bytes::new())));
+            tokio::time::sleep(pause).await;
+            assert_eq!(Arc::strong_count(&files) > 1, pause < UNREAD_TIME_MAX);
+            assert_eq!(chunks.map(|chunk| chunk.is_ok()).collect::<Vec<_>>().await, outcomes);
+        }
+    }
 }

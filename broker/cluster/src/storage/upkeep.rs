@@ -1,8 +1,9 @@
-//! Keeps the store small and sound: takes snapshots, purges the log, frees files, and reads them all now and then.
+//! Keeps the store small: takes snapshots, purges the log and frees files.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use openraft::LogIdOptionExt;
 use raft_store::{Snapshot, Store};
 use tokio::time::{Instant, sleep};
 
@@ -10,14 +11,11 @@ use super::retention::Space;
 use super::snapshots::BodiesOf;
 use crate::life::Ending;
 use crate::replica::Replica;
-use crate::status;
+use crate::{MemberStatus, status};
 
 /// How often the dead bytes are counted at most. That takes a walk over all messages, which gets one part of the time.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
 const SURVEY_TIME_PARTS: u32 = 100;
-/// Between mebibytes.
-const SCRUB_PAUSE: Duration = Duration::from_millis(64);
-const SCRUB_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
 impl Replica {
     /// Runs work on the store that blocks. Its failure ends this life.
@@ -74,7 +72,7 @@ pub(crate) async fn run(replica: Arc<Replica>) -> Ending {
 impl Upkeep {
     async fn round(&mut self) -> raft_store::Result<()> {
         let replica = self.replica.clone();
-        replica.transfers.drop_abandoned();
+        replica.transfers.drop_abandoned(&replica.shared.config).await;
         let space = self.space();
         // A new snapshot would keep a transfer that broke off from resuming.
         let is_postponed = replica.transfers.is_sending() && space.usage.replay_bytes < space.lag_budget(true);
@@ -125,13 +123,15 @@ impl Upkeep {
 
     async fn collect(&mut self) -> raft_store::Result<()> {
         let Some((snapshot, bodies)) = self.uncollected.clone() else { return Ok(()) };
-        let (replica, end) = (&self.replica, snapshot.meta().last_log_id.map_or(0, |last| last.index + 1));
+        let (replica, end) = (&self.replica, snapshot.meta().last_log_id.next_index());
         let keep_from = self.first_needed().min(end);
         if replica.store.first_index() < keep_from {
             replica.raft.trigger().purge_log(keep_from - 1).await.ok();
             sleep(replica.timing.turn() / 4).await;
         }
         let first = replica.store.first_index();
+        let overdue = if first < keep_from { keep_from } else { 0 };
+        replica.shared.overdue_purge.send_if_modified(|known| overdue != std::mem::replace(known, overdue));
         let gained =
             replica.store.log_bytes_from(self.collected_below).saturating_sub(replica.store.log_bytes_from(first));
         if first < end && gained < replica.shared.config.store.segment_bytes {
@@ -151,26 +151,13 @@ impl Upkeep {
     fn first_needed(&self) -> u64 {
         let (store, space) = (&self.replica.store, self.space());
         let others = status::members(&self.replica).into_iter().filter(|member| !member.is_this_node);
-        let needs = others.map(|member| ((member.applied + 1).max(store.first_index()), member.is_up));
+        // A member may apply what it has not yet synced, and so not acknowledged.
+        let matched = self.replica.inspect(|raft| raft.replication.clone()).unwrap_or_default();
+        let has = |member: &MemberStatus| {
+            matched.get(&member.id).and_then(|last| *last).map_or(member.applied, |last| last.index.min(member.applied))
+        };
+        let needs = others.map(|member| ((has(&member) + 1).max(store.first_index()), member.is_up));
         let granted = needs.filter(|&(from, is_up)| store.log_bytes_from(from) <= space.lag_budget(is_up));
         granted.map(|(from, _)| from).min().unwrap_or(u64::MAX)
-    }
-}
-
-/// Finding damage takes this node out of service, so it looks only while the cluster could do without it.
-pub(crate) async fn scrub(replica: Arc<Replica>) -> Ending {
-    loop {
-        let mut pass = Some(replica.store.begin_scrub());
-        while let Some(scrub) = pass {
-            sleep(SCRUB_PAUSE).await;
-            while status::gather(&replica.shared).failures_tolerated() == 0 {
-                sleep(replica.timing.election).await;
-            }
-            pass = match replica.on_store(|store| store.scrub(scrub)).await {
-                Ok(rest) => rest,
-                Err(error) => return Ending::StoreFailed(error),
-            };
-        }
-        sleep(SCRUB_INTERVAL).await;
     }
 }

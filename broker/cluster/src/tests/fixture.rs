@@ -1,6 +1,7 @@
 //! Three real nodes in this process, which talk gRPC over loopback, and a client without AMQP.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use warren_state::{
 };
 
 use super::held_disk::HeldDisk;
-use crate::{Config, Grpc, Keys, Node, Role, Session, serve_peers};
+use crate::{Capacity, Config, Grpc, Host, Keys, Node, RealHost, Role, Session, serve_peers};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -27,6 +28,23 @@ pub async fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> 
         }
     };
     timeout(PATIENCE, poll).await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
+}
+
+/// Says that little of the disk is free, so that little log is kept for a member that lags.
+struct SmallHost;
+
+impl Host for SmallHost {
+    fn wall_ms(&self) -> u64 {
+        RealHost.wall_ms()
+    }
+
+    fn random(&self) -> u64 {
+        RealHost.random()
+    }
+
+    fn capacity(&self, _: &Path) -> Capacity {
+        Capacity { disk_free_bytes: 16 << 20, disk_bytes: 32 << 20, ..Capacity::default() }
+    }
 }
 
 pub struct Member {
@@ -59,6 +77,7 @@ pub async fn three_nodes() -> [Member; 3] {
             peers: peers.clone(),
             store: raft_store::Options { disk: Arc::new(disk.clone()), segment_bytes: 1 << 20, ..Default::default() },
             transport: Arc::new(Grpc::new(Some(keys.clone()))),
+            host: Arc::new(SmallHost),
             ..Config::single(data.path())
         });
         tasks.spawn(serve_peers(listener, keys.clone(), node.clone()));

@@ -6,7 +6,7 @@ mod held_disk;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
-use warren_state::{Change, Commands, Effects, LeaseId, MACHINE_VERSION, System};
+use warren_state::{Change, Commands, Effects, LeaseId, MACHINE_VERSION, Request, System};
 
 use self::fixture::{Client, eventually, three_nodes};
 use crate::{Config, Node, Unavailable};
@@ -29,6 +29,31 @@ async fn a_confirm_waits_until_a_majority_has_synced() {
         client.confirms(1).await;
         nodes[slower].disk.hold_syncs(false);
     }
+}
+
+#[tokio::test]
+async fn a_follower_with_a_hung_disk_does_not_fill_the_leaders_and_catches_up_later() {
+    let [leader, _near, hung] = three_nodes().await;
+    let mut client = Client::connect(&leader.node).await;
+    hung.disk.hold_syncs(true);
+    let body = "x".repeat(1 << 20);
+    for _ in 0..48 {
+        client.publish(&body);
+        client.confirms(1).await;
+        client.ask(Request::PurgeQueue("work".into())).await;
+    }
+    let store = leader.node.replica().unwrap().store.clone();
+    eventually("the leader to free its log", || (store.usage().stored_bytes < 16 << 20).then_some(())).await;
+
+    hung.disk.hold_syncs(false);
+    client.publish("last");
+    client.confirms(1).await;
+    let index = leader.node.state().index();
+    eventually("the follower to catch up", || {
+        hung.node.readiness().ok().filter(|()| hung.node.state().index() >= index)
+    })
+    .await;
+    assert_eq!(Client::connect(&hung.node).await.get().await.as_deref(), Some("last"));
 }
 
 #[tokio::test]
