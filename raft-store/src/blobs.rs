@@ -176,6 +176,9 @@ impl BlobReader {
                 outcomes[place] = Ok(payload.slice(blobs[place].offset as usize..blobs[place].end() as usize));
             }
         }
+        if !on_disk.is_empty() {
+            self.0.eviction.note_read();
+        }
         let plan = Plan::new(&self.0.layout.read(), blobs, &on_disk);
         plan.run(blobs, &mut outcomes);
         if let Some(Err(BlobError::Damage(damage))) = outcomes.iter().find(|o| matches!(o, Err(BlobError::Damage(_)))) {

@@ -32,6 +32,8 @@ pub trait File: Send + Sync {
     /// Makes the file take up `len` bytes of the disk.
     fn allocate(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// A hint that the file need not stay in the page cache.
+    fn evict(&self) {}
 }
 
 /// A key and its value.
@@ -138,5 +140,9 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn evict(&self) {
+        rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed).ok();
     }
 }

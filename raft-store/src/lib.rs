@@ -15,6 +15,7 @@ mod directory;
 mod disk;
 mod draft;
 mod error;
+mod eviction;
 mod frame;
 mod layout;
 mod live;

@@ -13,6 +13,7 @@ use crate::checkpoint::Checkpointer;
 use crate::directory::{Directory, Kind};
 use crate::disk::{Disk, OsDisk};
 use crate::error::{At, Damage, Error, Result, is_full};
+use crate::eviction::Eviction;
 use crate::frame::FIRST_FRAME;
 use crate::layout::Layout;
 use crate::queue::{Job, Queue, Waiter};
@@ -58,6 +59,7 @@ pub(crate) struct Shared {
     pub tail: Mutex<Tail>,
     pub layout: RwLock<Layout>,
     pub queue: Queue,
+    pub eviction: Eviction,
     pub spares: Mutex<Vec<u64>>,
     /// Held while the snapshot is replaced or files are collected.
     pub maintenance: Mutex<()>,
@@ -134,6 +136,7 @@ impl Shared {
 
     fn run_checkpointer(&self) {
         while self.checkpoint().is_ok() {
+            self.evict_unread_segments();
             let mut due = self.checkpoint_due.lock();
             self.checkpoint_wake.wait_while(&mut due, |due| !*due && self.check_running().is_ok());
         }
@@ -190,6 +193,7 @@ impl Store {
             tail: Mutex::new(Tail::new(&layout.catalog, options.cache_bytes)),
             layout: RwLock::new(layout),
             queue: Queue::default(),
+            eviction: Eviction::default(),
             spares: Mutex::new(dir.ids(Kind::Spare)?),
             maintenance: Mutex::default(),
             writer: Mutex::default(),

@@ -159,7 +159,7 @@ impl Queue {
 
     pub(crate) fn stored_messages(&self) -> impl Iterator<Item = MessageRef> {
         let aside = self.retrying.iter().map(|(_, queued)| queued).chain(self.waiting.iter());
-        self.ready.after(None).chain(aside.copied()).map(|queued| queued.message)
+        self.ready.messages().chain(aside.map(|queued| queued.message))
     }
 
     /// Has the queue served before the virtual host is left.

@@ -157,6 +157,12 @@ impl Ready {
         self.levels.iter().filter_map(Level::first).min()
     }
 
+    /// In no order, which is several times as fast as [`Self::after`].
+    pub fn messages(&self) -> impl Iterator<Item = MessageRef> {
+        let marked = self.levels.iter().flat_map(|level| level.marked.iter()).map(|queued| queued.message);
+        self.levels.iter().flat_map(|level| level.fresh.iter().copied()).chain(marked)
+    }
+
     /// In the order of delivery, from after the given priority and message.
     pub fn after(&self, last: Option<(u8, MessageRef)>) -> impl Iterator<Item = Queued> {
         let levels = self.levels.iter().enumerate().rev().map(|(priority, level)| (priority as u8, level));
