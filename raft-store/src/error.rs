@@ -37,12 +37,6 @@ pub enum Error {
     Closed,
 }
 
-impl Error {
-    pub fn is_disk_full(&self) -> bool {
-        matches!(self, Self::Io { cause, .. } if is_full(cause))
-    }
-}
-
 pub(crate) fn is_full(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }

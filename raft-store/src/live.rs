@@ -16,6 +16,13 @@ pub trait Live {
         self.for_each(|_| count += 1);
         count
     }
+
+    /// Their size, with each counted once. It errs a few percent low at most.
+    fn bytes(&self) -> u64 {
+        let (mut seen, mut bytes) = (Seen::new(self.count()), 0);
+        self.for_each(|name| bytes += if seen.insert(name) { u64::from(name.len) } else { 0 });
+        bytes
+    }
 }
 
 impl<L: Live + ?Sized> Live for &L {

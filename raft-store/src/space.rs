@@ -10,7 +10,7 @@ use openraft::LogIdOptionExt;
 use crate::directory::Kind;
 use crate::disk::Disk;
 use crate::error::{At, Result, is_full};
-use crate::live::{Live, Seen};
+use crate::live::Live;
 use crate::queue::Job;
 use crate::runs::Runs;
 use crate::store::Store;
@@ -77,10 +77,9 @@ impl Store {
         }
     }
 
-    /// About how much of the segments and packs holds no live blob. Takes as long as two walks over `live`.
+    /// About how much of the segments and packs holds no live blob.
     pub fn dead_bytes(&self, live: impl Live) -> u64 {
-        let (mut seen, mut live_bytes) = (Seen::new(live.count()), 0);
-        live.for_each(|name| live_bytes += if seen.insert(name) { u64::from(name.len) } else { 0 });
+        let live_bytes = live.bytes();
         self.usage().stored_bytes.saturating_sub(live_bytes)
     }
 

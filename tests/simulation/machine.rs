@@ -101,6 +101,7 @@ pub async fn run(world: Arc<World>, place: usize) {
         while ends.try_recv().is_ok() {}
         match end {
             End::Stop | End::Kill => disk.kill(),
+            End::FailedSync if random::within(0..2) == 0 => disk.kill(),
             End::PowerCut | End::PowerCutWhileWriting | End::FailedSync => disk.cut_power(),
             End::Wipe => disk = SimDisk::new(random::next()),
             End::Damage => damage(&disk),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until};
 use warren_proto::request::Kind;
 use warren_proto::{self as wire, Report, View, reply};
 use warren_state::MACHINE_VERSION;
@@ -57,9 +57,11 @@ impl Attendance {
         let mut backoff = Timing::backoff(self.replica.timing.report());
         loop {
             let (asked_at, report) = (Instant::now(), own_report(&self.replica));
-            let view = match self.contact.deadline(asked_at) {
-                Some(deadline) => timeout_at(deadline, self.deliver(&report)).await.ok().flatten(),
-                None => self.deliver(&report).await,
+            let too_late = too_late(self.replica.timing, self.contact.deadline());
+            let view = tokio::select! {
+                biased;
+                view = self.deliver(&report) => view,
+                () = too_late => None,
             };
             match view {
                 Some(view) if lists(&view, self.replica.id) => {
@@ -165,6 +167,15 @@ impl Attendance {
         *self.replica.view.lock() = Some((view, Instant::now()));
         std::future::pending().await
     }
+}
+
+/// The first wait is taken in steps, so that a pause of the whole process uses up only one of them.
+async fn too_late(timing: Timing, deadline: Option<Instant>) {
+    let Some(deadline) = deadline else { return std::future::pending().await };
+    for _ in 0..4 {
+        sleep(timing.heartbeat()).await;
+    }
+    sleep_until(deadline).await;
 }
 
 /// A failure to save it has stopped the store, which ends this life.

@@ -51,10 +51,8 @@ impl Contact {
     }
 
     /// When a node that serves must stop waiting for the answer to a report, to close its clients within its lease.
-    pub fn deadline(&self, asked_at: Instant) -> Option<Instant> {
-        let answered_at = self.answered_at.filter(|_| self.standing.is_ok())?;
-        // After a pause of the whole process, the leader still gets a chance.
-        Some((answered_at + self.timing.patience()).max(asked_at + self.timing.call() / 2))
+    pub fn deadline(&self) -> Option<Instant> {
+        self.answered_at.filter(|_| self.standing.is_ok()).map(|at| at + self.timing.patience())
     }
 
     pub fn unanswered(&mut self, now: Instant) {
@@ -102,9 +100,9 @@ mod tests {
     #[test]
     fn a_report_that_is_lost_does_not_keep_the_clients_past_the_lease() {
         let (mut contact, at) = serving();
-        assert_eq!([1000, 3999].map(|ms| contact.deadline(at(ms))), [Some(at(4000)), Some(at(4399))]);
+        assert_eq!(contact.deadline(), Some(at(4000)));
         contact.unanswered(at(4000));
-        assert_eq!((contact.standing(), contact.deadline(at(4000))), (Err(Unavailable::NoMajority), None));
+        assert_eq!((contact.standing(), contact.deadline()), (Err(Unavailable::NoMajority), None));
     }
 
     #[test]

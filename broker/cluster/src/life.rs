@@ -12,8 +12,7 @@ use tokio::task::JoinSet;
 use crate::founding::identify;
 use crate::node::{Phase, Shared};
 use crate::replica::Replica;
-use crate::storage::repair::{self, Trouble};
-use crate::storage::{alarms, scrub, upkeep};
+use crate::storage::{alarms, repair, scrub, upkeep};
 use crate::{Unavailable, attendance, failover, leading, serving};
 
 /// How a life ended, other than by an error that nothing can mend.
@@ -30,24 +29,24 @@ pub(crate) enum Ending {
 pub(crate) async fn run(shared: &Arc<Shared>) -> anyhow::Result<()> {
     let mut contacts = BTreeSet::new();
     loop {
-        let trouble = match live(shared, contacts).await? {
-            Ending::Stopped => return Ok(()),
-            Ending::StoreFailed(raft_store::Error::Damage(damage)) => Trouble::Damage(damage),
-            Ending::Crowded => Trouble::Crowded,
+        let (config, stopping) = (&shared.config, &shared.stopping);
+        let members = match live(shared, contacts).await? {
+            Ending::Stopped => None,
+            Ending::StoreFailed(raft_store::Error::Damage(damage)) => {
+                stopping.run_until_cancelled(repair::repair(config, damage)).await
+            }
             Ending::StoreFailed(error) => return Err(error.into()),
+            Ending::Crowded => stopping.run_until_cancelled(repair::make_room(config)).await,
             Ending::Superseded(members) => {
-                let config = shared.config.clone();
-                let aside = shared.config.blocking(move || repair::set_aside(&config, "removed")).await?;
+                let owned = config.clone();
+                let aside = config.blocking(move || repair::set_aside(&owned, "removed")).await?;
                 let aside = aside.display();
                 tracing::warn!("this node was removed from the cluster, and joins anew; {aside} can be deleted");
-                contacts = members;
-                continue;
+                Some(Ok(members))
             }
         };
-        match shared.stopping.run_until_cancelled(repair::repair(&shared.config, trouble)).await {
-            Some(members) => contacts = members?,
-            None => return Ok(()),
-        }
+        let Some(members) = members else { return Ok(()) };
+        contacts = members?;
     }
 }
 
@@ -62,7 +61,7 @@ async fn live(shared: &Arc<Shared>, contacts: BTreeSet<String>) -> anyhow::Resul
     };
     *shared.store.lock() = Some(store.clone());
     let closing = Closing(shared);
-    let mut ending = tokio::select! {
+    let ending = tokio::select! {
         biased;
         error = store.failed() => Ok(Ending::StoreFailed(error)),
         ending = take_part(shared, &store, contacts) => match store.failure() {
@@ -74,12 +73,6 @@ async fn live(shared: &Arc<Shared>, contacts: BTreeSet<String>) -> anyhow::Resul
     drop(closing);
     if let Some(replica) = replica {
         replica.raft.shutdown().await.ok();
-        // A node that holds next to nothing would gain no room by starting empty.
-        let could_make_room = store.usage().stored_bytes > shared.config.store.segment_bytes;
-        let is_full = matches!(&ending, Ok(Ending::StoreFailed(error)) if error.is_disk_full());
-        if is_full && could_make_room && replica.transfers.is_receiving() {
-            ending = Ok(Ending::Crowded);
-        }
     }
     shared.config.blocking(move || store.close()).await;
     ending
@@ -105,6 +98,7 @@ async fn take_part(shared: &Arc<Shared>, store: &Store, contacts: BTreeSet<Strin
     tokio::select! {
         biased;
         Some(ending) = tasks.join_next() => ending.context("a task of the node failed"),
+        () = replica.transfers.crowded.cancelled() => Ok(Ending::Crowded),
         error = raft_failure(&replica) => Err(error),
     }
 }

@@ -62,12 +62,21 @@ pub(crate) struct Machine {
     mirror: Arc<Mirror>,
     meta: SnapshotMeta,
     effects: Effects,
+    /// This node's last batch, too, met consumers that were behind.
+    feeds_backlog: bool,
 }
 
 impl Machine {
     /// Starts from the snapshot, and applies what is known to be committed after it. Blocks.
     pub fn recover(shared: Arc<Shared>, store: Store, mirror: Arc<Mirror>) -> io::Result<Self> {
-        let mut machine = Self { shared, store, mirror, meta: SnapshotMeta::default(), effects: Effects::default() };
+        let mut machine = Self {
+            shared,
+            store,
+            mirror,
+            meta: SnapshotMeta::default(),
+            effects: Effects::default(),
+            feeds_backlog: false,
+        };
         match machine.store.snapshot() {
             Some(snapshot) => machine.replace(snapshot.meta().clone(), snapshots::load(&snapshot)?)?,
             None => *machine.shared.state.lock() = State::default(),
@@ -119,7 +128,9 @@ impl Machine {
         self.announce_index();
         let are_consumers_behind = std::mem::take(&mut self.effects.are_consumers_behind);
         if let Some(tenure) = tenure {
-            if are_consumers_behind && ![tenure.lease, LeaseId::NONE].contains(&author) {
+            if author == tenure.lease {
+                self.feeds_backlog = are_consumers_behind;
+            } else if author != LeaseId::NONE && are_consumers_behind && self.feeds_backlog {
                 tenure.yield_to_other_consumers();
             }
             tenure.deliver(self.effects.list.drain(..));

@@ -91,8 +91,6 @@ pub(crate) struct Shared {
     pub stopping: CancellationToken,
     pub metrics: Metrics,
     pub echoes: Echoes,
-    /// The index below which the log should have been purged and has not, or zero.
-    pub overdue_purge: watch::Sender<u64>,
 }
 
 impl Shared {
@@ -129,7 +127,6 @@ impl Node {
             stopping: CancellationToken::new(),
             metrics: Metrics::default(),
             echoes: Echoes::default(),
-            overdue_purge: watch::Sender::default(),
         };
         Self { shared: Arc::new(shared) }
     }

@@ -75,7 +75,7 @@ impl NetStreamAppend<TypeConfig> for Link {
                 let limit = self.shared.config.timing.election / 2;
                 return Ok(stream::iter([appended(self.peer.call_within(limit, append(first)).await)]).boxed());
             }
-            let (needed, overdue) = (first.prev_log_id.next_index(), self.shared.overdue_purge.subscribe());
+            let (needed, overdue) = (first.prev_log_id.next_index(), self.transfers.overdue_purge.subscribe());
             let requests = stream::iter([first]).chain(input).map(append).map(Request::from);
             let replies = self.peer.converse(Lane::Log, requests).await?;
             let results = replies.map(|reply| appended(reply?.kind.ok_or_else(PeerError::malformed)));

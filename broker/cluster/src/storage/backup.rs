@@ -22,7 +22,7 @@ impl Node {
         replica.ended.run_until_cancelled(replica.take_snapshot()).await.ok_or(Unavailable::Stopping)?;
         let pinned = replica.store.pin().ok_or(Unavailable::Stopping)?;
         let chunks = transfer::export(self.shared.config.clone(), pinned, 0).await;
-        let chunks = chunks.map_err(|_| Unavailable::Stopping)?;
+        let (_, chunks) = chunks.map_err(|_| Unavailable::Stopping)?;
         Ok(stream::iter([Ok(Bytes::from_static(FIRST_LINE))]).chain(chunks).boxed())
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod backup;
 mod refound;
 pub(crate) mod repair;
 mod retention;
+mod room;
 pub(crate) mod salvage;
 pub(crate) mod scrub;
 pub(crate) mod snapshots;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use raft_store::{Damage, STORE_DIR};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use warren_proto::request::Kind;
 
 use crate::life::Ending;
@@ -28,6 +28,19 @@ struct Peers {
 }
 
 impl Peers {
+    async fn recall(config: &Arc<Config>) -> Self {
+        let owned = config.clone();
+        let peers = config.blocking(move || Self::read(&owned)).await;
+        peers.unwrap_or_else(|| Self { cluster: 0, addresses: config.seeds().cloned().collect() })
+    }
+
+    async fn until_they_can_spare(&self, config: &Arc<Config>) {
+        let asking = || join_all(self.addresses.iter().map(|address| ask(config, self.cluster, address)));
+        while !asking().await.iter().any(Result::is_ok) {
+            sleep(config.timing.report()).await;
+        }
+    }
+
     fn read(config: &Config) -> Option<Self> {
         let file = config.store.disk.open(&config.data_dir.join(PEERS_FILE)).ok()?;
         let text = String::from_utf8(file.read_exact_at(file.size().ok()? as usize, 0).ok()?).ok()?;
@@ -60,39 +73,34 @@ pub(crate) async fn remember_peers(replica: Arc<Replica>) -> Ending {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Trouble {
-    #[error(transparent)]
-    Damage(Damage),
-    #[error("the disk has no room for the leader's snapshot beside this node's outdated data")]
-    Crowded,
-}
-
-/// Returns the addresses to join, once the store is out of the way.
-pub(crate) async fn repair(config: &Arc<Config>, trouble: Trouble) -> anyhow::Result<BTreeSet<String>> {
-    let owned = config.clone();
-    let peers = config.blocking(move || Peers::read(&owned)).await;
-    let peers = peers.unwrap_or_else(|| Peers { cluster: 0, addresses: config.seeds().cloned().collect() });
+/// Returns the addresses to join, once the damaged store is out of the way.
+pub(crate) async fn repair(config: &Arc<Config>, damage: Damage) -> anyhow::Result<BTreeSet<String>> {
+    let peers = Peers::recall(config).await;
     ensure!(
         peers.addresses.len() >= 2,
-        "{trouble}. No majority of other nodes exists to repair it from, and nothing was deleted; `warren salvage \
+        "{damage}. No majority of other nodes exists to repair it from, and nothing was deleted; `warren salvage \
          --data-dir {} --to NEW_DIR` copies what is intact",
         config.data_dir.display()
     );
-    tracing::error!("{trouble}; this node will be repaired as soon as the others have a majority without it");
-    let asking = || join_all(peers.addresses.iter().map(|address| ask(config, peers.cluster, address)));
-    while !asking().await.iter().any(Result::is_ok) {
-        sleep(config.timing.report()).await;
-    }
+    tracing::error!("{damage}; this node will be repaired as soon as the others have a majority without it");
+    peers.until_they_can_spare(config).await;
     let owned = config.clone();
     let aside = config.blocking(move || discard_damaged(&owned).and_then(|()| set_aside(&owned, DAMAGED))).await?;
-    if let Trouble::Damage(_) = trouble {
-        tracing::warn!("refilling from the other nodes; the damaged data in {} can be deleted", aside.display());
-    } else {
-        let owned = config.clone();
-        config.blocking(move || discard_damaged(&owned)).await?;
-        tracing::warn!("refilling from the other nodes; the outdated data has been deleted");
+    tracing::warn!("refilling from the other nodes; the damaged data in {} can be deleted", aside.display());
+    Ok(peers.addresses)
+}
+
+/// Deletes a store that is in the way of the leader's snapshot, and returns the addresses to join. If the others
+/// need this node, the store stays, so that the next life can go on as soon as somebody frees space.
+pub(crate) async fn make_room(config: &Arc<Config>) -> anyhow::Result<BTreeSet<String>> {
+    let peers = Peers::recall(config).await;
+    if timeout(config.timing.patience(), peers.until_they_can_spare(config)).await.is_err() {
+        tracing::error!("this node cannot catch up: its disk has no room for the cluster's data beside its own");
+        return Ok(BTreeSet::new());
     }
+    let owned = config.clone();
+    config.blocking(move || set_aside(&owned, DAMAGED).and_then(|_| discard_damaged(&owned))).await?;
+    tracing::warn!("refilling from the other nodes; to make room, the outdated data has been deleted");
     Ok(peers.addresses)
 }
 

@@ -3,20 +3,20 @@
 use std::future::ready;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use raft_store::{Import, Pinned, Store};
-use tokio::sync::mpsc;
+use raft_store::{Import, Live, Pinned, Store};
+use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::sync::CancellationToken;
 use warren_proto::request::Kind;
 use warren_proto::{Request, SnapshotStart, reply};
 
+use super::room;
 use super::snapshots::{self, BodiesOf};
 use crate::net::peer::Peer;
 use crate::net::{vote_from_wire, vote_to_wire};
@@ -32,7 +32,10 @@ const UNREAD_TIME_MAX: Duration = Duration::from_secs(120);
 pub(crate) struct Transfers {
     last_sent: Mutex<Option<Instant>>,
     incoming: tokio::sync::Mutex<Option<Incoming>>,
-    is_receiving: AtomicBool,
+    /// The index below which the log should have been purged and has not, or zero.
+    pub overdue_purge: watch::Sender<u64>,
+    /// Is cancelled when a snapshot would fit on this node's disk only in place of the data that is there.
+    pub crowded: CancellationToken,
 }
 
 struct Incoming {
@@ -53,15 +56,9 @@ impl Transfers {
         self.last_sent.lock().is_some_and(|at| at.elapsed() < RESUME_TIME)
     }
 
-    /// Stays true if a failure of the store ends the transfer.
-    pub fn is_receiving(&self) -> bool {
-        self.is_receiving.load(Ordering::Relaxed)
-    }
-
     pub async fn drop_abandoned(&self, config: &Config) {
         let Ok(mut slot) = self.incoming.try_lock() else { return };
         if let Some(abandoned) = slot.take_if(|incoming| incoming.last_chunk.elapsed() > RESUME_TIME) {
-            self.is_receiving.store(false, Ordering::Relaxed);
             abandoned.discard(config).await;
         }
     }
@@ -73,16 +70,19 @@ impl Transfers {
     }
 }
 
-/// Each chunk but the first `skip`, read just ahead of the caller. One that stops taking them loses the rest, since
-/// the files would keep their space for as long as it waits.
+/// The size of the bodies, and each chunk but the first `skip`, read just ahead of the caller. One that stops taking
+/// them loses the rest, since the files would keep their space for as long as it waits.
 pub(crate) async fn export(
     config: Arc<Config>,
     pinned: Pinned,
     skip: u64,
-) -> io::Result<BoxStream<'static, io::Result<Bytes>>> {
-    let start = move || snapshots::load(pinned.snapshot()).map(|state| pinned.export(BodiesOf(state), skip));
-    let chunks = config.blocking(start).await?;
-    Ok(read_ahead(config, chunks.map(|chunk| Ok(chunk?))))
+) -> io::Result<(u64, BoxStream<'static, io::Result<Bytes>>)> {
+    let start = move || {
+        let bodies = BodiesOf(snapshots::load(pinned.snapshot())?);
+        io::Result::Ok((bodies.bytes(), pinned.export(bodies, skip)))
+    };
+    let (bytes, chunks) = config.blocking(start).await?;
+    Ok((bytes, read_ahead(config, chunks.map(|chunk| Ok(chunk?)))))
 }
 
 fn read_ahead(
@@ -90,13 +90,17 @@ fn read_ahead(
     mut chunks: impl Iterator<Item = io::Result<Bytes>> + Send + 'static,
 ) -> BoxStream<'static, io::Result<Bytes>> {
     let (sender, mut receiver) = mpsc::channel(1);
-    let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+    let reader = tokio::spawn(async move {
         while let Some((chunk, rest)) = config.blocking(move || Some((chunks.next()?, chunks))).await {
-            sender.send_timeout(chunk, UNREAD_TIME_MAX).await.ok()?;
+            if sender.send_timeout(chunk, UNREAD_TIME_MAX).await.is_err() {
+                // Closing files that have been unlinked frees their space, which can take seconds.
+                config.blocking(move || drop(rest)).await;
+                return None;
+            }
             chunks = rest;
         }
         Some(())
-    }));
+    });
     let cut_short = stream::once(reader).filter_map(|outcome| {
         ready(outcome.ok().flatten().is_none().then(|| Err(io::Error::other("the receiver stopped reading"))))
     });
@@ -117,13 +121,14 @@ pub(crate) async fn send(
     let reply::Kind::Index(skip) = peer.call(Kind::SnapshotProgress(fingerprint)).await? else {
         return Err(PeerError::malformed());
     };
-    let chunks = export(config, pinned, skip).await.map_err(|error| PeerError::Unreachable(error.to_string()))?;
-    let sending = transfers.clone();
+    let (bodies_bytes, chunks) =
+        export(config, pinned, skip).await.map_err(|error| PeerError::Unreachable(error.to_string()))?;
+    let (bytes, sending) = (bodies_bytes + store.usage().snapshot_bytes, transfers.clone());
     let chunks = chunks.scan((), move |(), chunk| {
         *sending.last_sent.lock() = Some(Instant::now());
         ready(chunk.ok().map(Kind::Chunk))
     });
-    let start = Kind::SnapshotStart(SnapshotStart { vote: Some(vote_to_wire(&vote)), fingerprint, skip });
+    let start = Kind::SnapshotStart(SnapshotStart { vote: Some(vote_to_wire(&vote)), fingerprint, skip, bytes });
     let mut replies = peer.converse(Lane::Snapshot, stream::iter([start]).chain(chunks).map(Request::from)).await?;
     match replies.next().await.ok_or_else(PeerError::stopped)??.kind {
         Some(reply::Kind::Installed(vote)) => {
@@ -139,13 +144,17 @@ pub(crate) async fn receive(
     start: SnapshotStart,
     mut chunks: Requests,
 ) -> Result<reply::Kind, PeerError> {
-    let SnapshotStart { vote: Some(vote), fingerprint, skip } = start else { return Err(PeerError::malformed()) };
+    let SnapshotStart { vote: Some(vote), fingerprint, skip, bytes } = start else {
+        return Err(PeerError::malformed());
+    };
     let failed = |error: raft_store::Error| PeerError::Unreachable(error.to_string());
     let mut slot = replica.transfers.incoming.lock().await;
     if let Some(other) = slot.take_if(|it| (it.fingerprint, it.import.chunks()) != (fingerprint, skip)) {
         other.discard(&replica.shared.config).await;
     }
-    replica.transfers.is_receiving.store(true, Ordering::Relaxed);
+    if slot.is_none() {
+        room::ensure(replica, bytes).await?;
+    }
     let mut import = slot.take().map_or_else(|| replica.store.import(), |incoming| incoming.import);
     while !import.is_complete() {
         *slot = Some(Incoming { fingerprint, import, last_chunk: Instant::now() });
@@ -156,7 +165,6 @@ pub(crate) async fn receive(
         import = replica.on_store(move |_| taken.push(&chunk).map(|()| taken)).await.map_err(failed)?;
     }
     let snapshot = replica.on_store(|_| import.finish()).await.map_err(failed)?;
-    replica.transfers.is_receiving.store(false, Ordering::Relaxed);
     let snapshot = Snapshot { meta: snapshot.meta().clone(), snapshot };
     let response = replica.raft.install_full_snapshot(vote_from_wire(vote), snapshot).await;
     let vote = response.map_err(|_| PeerError::stopped())?.vote;

@@ -131,7 +131,7 @@ impl Upkeep {
         }
         let first = replica.store.first_index();
         let overdue = if first < keep_from { keep_from } else { 0 };
-        replica.shared.overdue_purge.send_if_modified(|known| overdue != std::mem::replace(known, overdue));
+        replica.transfers.overdue_purge.send_if_modified(|known| overdue != std::mem::replace(known, overdue));
         let gained =
             replica.store.log_bytes_from(self.collected_below).saturating_sub(replica.store.log_bytes_from(first));
         if first < end && gained < replica.shared.config.store.segment_bytes {
@@ -151,11 +151,9 @@ impl Upkeep {
     fn first_needed(&self) -> u64 {
         let (store, space) = (&self.replica.store, self.space());
         let others = status::members(&self.replica).into_iter().filter(|member| !member.is_this_node);
-        // A member may apply what it has not yet synced, and so not acknowledged.
+        // The leader knows what a member has synced. The others go by its last report.
         let matched = self.replica.inspect(|raft| raft.replication.clone()).unwrap_or_default();
-        let has = |member: &MemberStatus| {
-            matched.get(&member.id).and_then(|last| *last).map_or(member.applied, |last| last.index.min(member.applied))
-        };
+        let has = |member: &MemberStatus| matched.get(&member.id).and_then(Option::index).unwrap_or(member.applied);
         let needs = others.map(|member| ((has(&member) + 1).max(store.first_index()), member.is_up));
         let granted = needs.filter(|&(from, is_up)| store.log_bytes_from(from) <= space.lag_budget(is_up));
         granted.map(|(from, _)| from).min().unwrap_or(u64::MAX)
