@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import TypeVar
@@ -68,7 +69,10 @@ def wait_until(probe: Callable[[], T | None], what: str, seconds: float = PATIEN
 
 def listening_addresses(pid: int) -> set[str]:
     process, listen_state = Path(f"/proc/{pid}"), "0A"
-    sockets = {os.path.basename(os.path.realpath(link)) for link in (process / "fd").iterdir()}
+    sockets = set()
+    for link in (process / "fd").iterdir():
+        with suppress(FileNotFoundError):  # Closed since the listing.
+            sockets.add(os.readlink(link))
     addresses = set()
     for table in (process / "net").glob("tcp*"):
         for row in map(str.split, table.read_text().splitlines()[1:]):
