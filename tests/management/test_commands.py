@@ -2,6 +2,8 @@
 
 import json
 import os
+import pty
+import termios
 from pathlib import Path
 
 import pytest
@@ -56,6 +58,19 @@ def test_users_are_added_granted_listed_and_deleted(run, connect, single):
     assert "Not administrator" in run("users", "--user", "app", "--password", "s3cret", status=1)
     run("users", "delete", "app")
     assert "app" not in run("users")
+
+
+def test_a_password_typed_at_a_terminal_does_not_show(run, connect, single):
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execv(BINARY, [BINARY, "users", "add", "app", "--url", single.http_url])
+    eventually(lambda: termios.tcgetattr(terminal)[3] & termios.ECHO, 0)
+    os.write(terminal, b"s3cret\n")
+    assert os.waitpid(pid, 0)[1] == 0
+    assert b"s3cret" not in os.read(terminal, 4096)
+    os.close(terminal)
+    run("users", "grant", "app")
+    assert connect(login=("app", "s3cret")).is_open
 
 
 def test_definitions_and_backups_go_through_files(run, tmp_path):

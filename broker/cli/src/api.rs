@@ -18,6 +18,8 @@ use url::{Host, Url};
 use crate::printable;
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// Until an answer begins. A frozen node still accepts connections.
+const ANSWER_TIME: Duration = Duration::from_secs(120);
 /// Where Debian, Alpine and others keep the system's authorities.
 const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
 
@@ -89,7 +91,8 @@ impl Api {
         let password = target.password.or(url.password().map(decoded)).or(password).unwrap_or("guest".into());
         url.set_username("").and_then(|()| url.set_password(None)).ok();
 
-        let mut config = Agent::config_builder().http_status_as_error(false).timeout_connect(Some(CONNECT_TIME));
+        let mut config = Agent::config_builder().http_status_as_error(false);
+        config = config.timeout_connect(Some(CONNECT_TIME)).timeout_recv_response(Some(ANSWER_TIME));
         // Docker puts the host's proxy into every container, where it would fail the health check and see the login.
         if is_loopback(&url) {
             config = config.proxy(None);

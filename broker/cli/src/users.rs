@@ -80,10 +80,11 @@ pub fn run(api: &Api, output: Output, Users { action }: Users) -> anyhow::Result
 }
 
 fn read_password() -> anyhow::Result<String> {
-    if stdin().is_terminal() {
-        eprint!("The new password (it will show): ");
-    }
-    let line = stdin().lines().next().transpose()?.unwrap_or_default();
+    let line = if stdin().is_terminal() {
+        rpassword::prompt_password("The new password: ")?
+    } else {
+        stdin().lines().next().transpose()?.unwrap_or_default()
+    };
     ensure!(!line.is_empty(), "the password is empty; give it on standard input");
     Ok(line)
 }

@@ -28,7 +28,6 @@ fn of_value(value: Value) -> Json {
         Value::Bool(flag) => flag.into(),
         Value::String(bytes) | Value::Bytes(bytes) => text(bytes),
         Value::Timestamp(seconds) => seconds.into(),
-        Value::Decimal { scale, value } => (f64::from(value) / 10f64.powi(scale.into())).into(),
         Value::Array(items) => items.iter().map(of_value).collect(),
         Value::Table(table) => of_table(table),
         other => other.integer().map_or_else(|| other.number().into(), Json::from),
