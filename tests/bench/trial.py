@@ -104,6 +104,8 @@ class Trial:
             arguments += ["--queue", self.queue()]  # Spares the load from deleting its queues.
         if self.broker.queue_type:
             arguments += ["--queue-arg", f"x-queue-type={self.broker.queue_type}"]
+        if self.broker.queue_type == "quorum" and "--queues" in arguments:
+            arguments += ["--queue-arg", "x-queue-leader-locator=balanced"]
         if self.broker.queue_type == "quorum" and "--priorities" in arguments:
             arguments += ["--no-max-priority"]
         self._loads.append(Load(arguments, self.directory / f"load-{len(self._loads)}.log"))

@@ -50,8 +50,14 @@ def altered(history: History) -> Iterator[str]:
 
 
 def repeated_unflagged(history: History) -> Iterator[str]:
-    firsts = Counter(event["id"] for event in history.of["deliver"] if not event["redelivered"])
-    return (name for name, count in firsts.items() if count > 1)
+    """The first delivery may reach one consumer after a later one has reached another, from a node that was frozen."""
+    unflagged, seen = set(), set()
+    for got in history.of["deliver"]:
+        if not got["redelivered"]:
+            if got["id"] in unflagged or (got["id"], got["consumer"]) in seen:
+                yield got["id"]
+            unflagged.add(got["id"])
+        seen.add((got["id"], got["consumer"]))
 
 
 def acked_twice(history: History) -> Iterator[str]:

@@ -15,6 +15,8 @@ use crate::run::{self, Run};
 use crate::tally::Counts;
 use crate::{Options, churn, consumer, publisher};
 
+/// How long deliveries may trail the last confirm of a paced run, and still count toward its latencies.
+const STRAGGLER_TIME: Duration = Duration::from_millis(500);
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
 pub async fn measure(options: Options) -> anyhow::Result<Report> {
@@ -151,6 +153,9 @@ impl Supervisor {
     async fn wind_down(&mut self) -> anyhow::Result<()> {
         self.run.is_time_up.set(true);
         self.wait_until(|this| this.publishers.is_empty()).await?;
+        if self.run.options.rate.is_some() && !self.consumers.is_empty() {
+            self.wait_for(STRAGGLER_TIME).await?;
+        }
         self.run.is_over.send_replace(true);
         self.wait_until(|this| this.consumers.is_empty()).await?;
         for connection in self.to_close.drain(..) {
