@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 
+from harness.process import open_files
+
 MB = 1e6
 
 
@@ -51,6 +53,13 @@ def disk_bytes(directory: Path) -> int:
         with suppress(FileNotFoundError):
             total += file.stat().st_blocks * 512
     return total
+
+
+def data_directory(pid: int) -> Path:
+    """Where a node has the newest file of its Raft log open: a segment of Warren's, or RabbitMQ's write-ahead log."""
+    opened = [Path(target) for target in open_files(pid)]
+    logs = [file for file in opened if file.suffix == ".wal" and file.parent.parent.name == "quorum"]
+    return (logs or [file for file in opened if file.suffix == ".segment"])[0].parent
 
 
 def evict_from_page_cache(directory: Path) -> None:

@@ -108,7 +108,7 @@ WIDE = [
     ),
     Row(
         "cold",
-        "2,000,000 of 1 KB, cold page cache (peer: warm)",
+        "2,000,000 of 1 KB, cold page cache",
         partial(scenarios.backlog, cold=True),
         [Figure("drain", "drain", "/s", 2), Figure("restart_seconds", "restart to first delivery", "s", 2)],
     ),

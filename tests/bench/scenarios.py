@@ -43,10 +43,10 @@ def backlog(trial: Trial, cold: bool = False) -> Values:
     if not isinstance(broker, Warren):
         # RabbitMQ 4.2.5 does not bring back a quorum queue that was only seconds old when all its nodes were killed.
         time.sleep(max(0, 8 - filled["seconds"]))
+    to_evict = [machine.data_directory(pid) for pid in broker.pids()] if cold else []
     broker.kill(0, 1, 2)
-    if cold and isinstance(broker, Warren):
-        for node in broker.nodes:
-            machine.evict_from_page_cache(node.data_dir)
+    for directory in to_evict:
+        machine.evict_from_page_cache(directory)
 
     def delivers() -> bool:
         with suppress(AMQPError, OSError), connect(broker.urls[0]) as connection:

@@ -67,12 +67,18 @@ def wait_until(probe: Callable[[], T | None], what: str, seconds: float = PATIEN
     return result
 
 
+def open_files(pid: int) -> set[str]:
+    """Paths, and names such as `socket:[123]`."""
+    targets = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # Closed since the listing.
+            targets.add(os.readlink(link))
+    return targets
+
+
 def listening_addresses(pid: int) -> set[str]:
     process, listen_state = Path(f"/proc/{pid}"), "0A"
-    sockets = set()
-    for link in (process / "fd").iterdir():
-        with suppress(FileNotFoundError):  # Closed since the listing.
-            sockets.add(os.readlink(link))
+    sockets = open_files(pid)
     addresses = set()
     for table in (process / "net").glob("tcp*"):
         for row in map(str.split, table.read_text().splitlines()[1:]):
