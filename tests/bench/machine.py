@@ -56,7 +56,7 @@ def disk_bytes(directory: Path) -> int:
 
 
 def data_directory(pid: int) -> Path:
-    """Where a node has the newest file of its Raft log open: a segment of Warren's, or RabbitMQ's write-ahead log."""
+    """Where a node has a file of its Raft log open: a segment of Warren's, or RabbitMQ's write-ahead log."""
     opened = [Path(target) for target in open_files(pid)]
     logs = [file for file in opened if file.suffix == ".wal" and file.parent.parent.name == "quorum"]
     return (logs or [file for file in opened if file.suffix == ".segment"])[0].parent

@@ -11,7 +11,8 @@ use warren_state::MessageRef;
 
 use crate::protocol::{Found, Shelf};
 
-/// A small message counts with its [`MessageRef::window_bytes`], which bounds their number. One larger message is read alone.
+/// A small message counts with its [`MessageRef::window_bytes`], which bounds their number. One larger message is
+/// read alone.
 const READ_AHEAD_BYTES_MAX: u64 = 1 << 20;
 
 /// A message, or `None` if it is gone.

@@ -11,7 +11,7 @@ use crate::replica::Replica;
 use crate::{Capacity, Limits, MemoryLimit, Resources};
 
 const DISK_FREE_LIMIT_BYTES: u64 = 256 << 20;
-const MEGABYTE: u64 = 1_000_000;
+pub(super) const MEGABYTE: u64 = 1_000_000;
 
 impl Limits {
     /// Freeing space takes a snapshot, so there has to be room for one.
@@ -73,8 +73,7 @@ pub(crate) async fn run(replica: Arc<Replica>) -> Ending {
             announce(before, alarms, resources);
         }
         if alarms.disk && !was_short {
-            let owned = config.clone();
-            config.blocking(move || repair::discard_damaged(&owned)).await.ok();
+            repair::try_to_discard_damaged(config).await;
         }
         let reserve = resources.disk_free_limit_bytes / 4;
         if !alarms.disk && usage.reserve_bytes < reserve * 3 / 4 && resources.disk_free_bytes > 6 * reserve {

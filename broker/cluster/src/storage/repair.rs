@@ -121,8 +121,14 @@ pub(crate) fn set_aside(config: &Config, why: &str) -> anyhow::Result<PathBuf> {
     Ok(to)
 }
 
+/// For a disk that is short of space. A failure only leaves it as short as it was.
+pub(super) async fn try_to_discard_damaged(config: &Arc<Config>) {
+    let owned = config.clone();
+    config.blocking(move || discard_damaged(&owned)).await.ok();
+}
+
 /// Blocks.
-pub(crate) fn discard_damaged(config: &Config) -> anyhow::Result<()> {
+fn discard_damaged(config: &Config) -> anyhow::Result<()> {
     let disk = &config.store.disk;
     for name in disk.list(&config.data_dir)?.iter().filter(|name| name.starts_with(&format!("{DAMAGED}-"))) {
         let path = config.data_dir.join(name);

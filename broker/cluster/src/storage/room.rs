@@ -2,11 +2,10 @@
 
 use tokio::time::sleep;
 
+use super::alarms::MEGABYTE;
 use super::repair;
 use crate::replica::Replica;
 use crate::{Capacity, PeerError, Usage};
-
-const MEGABYTE: u64 = 1_000_000;
 
 #[derive(Debug, PartialEq, Eq)]
 enum Fit {
@@ -30,8 +29,7 @@ pub(super) async fn ensure(replica: &Replica, bytes: u64) -> Result<(), PeerErro
     let config = &replica.shared.config;
     let judge = || fit(bytes, config.host.capacity(&config.data_dir), replica.store.usage());
     if judge() != Fit::Beside {
-        let owned = config.clone();
-        config.blocking(move || repair::discard_damaged(&owned)).await.ok();
+        repair::try_to_discard_damaged(config).await;
     }
     match judge() {
         Fit::Beside => return Ok(()),

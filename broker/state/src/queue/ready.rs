@@ -157,7 +157,7 @@ impl Ready {
         self.levels.iter().filter_map(Level::first).min()
     }
 
-    /// In no order, which is several times as fast as [`Self::after`].
+    /// In no order, which spares the merging that [`Self::after`] does.
     pub fn messages(&self) -> impl Iterator<Item = MessageRef> {
         let marked = self.levels.iter().flat_map(|level| level.marked.iter()).map(|queued| queued.message);
         self.levels.iter().flat_map(|level| level.fresh.iter().copied()).chain(marked)
