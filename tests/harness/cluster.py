@@ -50,6 +50,10 @@ class Cluster:
     def live(self) -> list[Node]:
         return [node for node in self if node.running and not node.frozen]
 
+    def log(self) -> str:
+        """For what whichever node leads at the time says."""
+        return "".join(node.log() for node in self)
+
     def start(self) -> Self:
         """Starts the nodes that are down, and waits until all are ready."""
         for node in self:

@@ -87,12 +87,13 @@ def flip(path, offset):
 
 
 def flip_in_message(node, number):
-    """Flips a bit of that message's body, and returns the file that holds it."""
-    for path in files(node, "pack", "segment"):
-        if (offset := path.read_bytes().find(body(number, 90))) >= 0:
-            flip(path, offset + 50)
-            return path
-    raise AssertionError(f"{node} does not hold message {number}")
+    """Flips a bit of that message's body, and returns the files that hold it: two, if a kill hit a compaction."""
+    offsets = {path: path.read_bytes().find(body(number, 90)) for path in files(node, "pack", "segment")}
+    holders = [path for path, offset in offsets.items() if offset >= 0]
+    assert holders, f"{node} does not hold message {number}"
+    for path in holders:
+        flip(path, offsets[path] + 50)
+    return holders
 
 
 def contents(directory):

@@ -12,6 +12,7 @@ from harness import BINARY, warren
 from storage.stored import (
     SMALL_SEGMENTS,
     after_mounting,
+    body,
     consume,
     contents,
     declare,
@@ -34,24 +35,39 @@ def stocked_and_purged(new_cluster, channel_on):
     channel = declare(channel_on(leader), "kept")
     stock(channel, "kept", range(3))
     purge_log(channel, cluster)
-    return leader, victim
+    return cluster, victim
+
+
+def flip_snapshot(node):
+    # A kill may leave one more, unfinished or replaced, and the names do not tell which one counts.
+    for path in files(node, "snapshot"):
+        if path.stat().st_size > 200:
+            flip(path, 200)
+
+
+def shorten_packs(node):
+    for path in files(node, "pack"):
+        os.truncate(path, 100)
+
+
+def delete_newest_segment(node):
+    # One that has only just begun holds nothing to miss. The one that a start begins holds the node's lease.
+    node.start().kill()
+    files(node, "segment")[-1].unlink()
+
+
+def flip_identity(node):
+    flip(node.data_dir / "raft/identity", 60)
 
 
 def test_damage_found_at_start_is_repaired_whatever_the_file(new_cluster, channel_on):
-    leader, victim = stocked_and_purged(new_cluster, channel_on)
-    eventually(lambda: bool(files(victim, "pack")))
-    harms = [
-        lambda: flip(files(victim, "snapshot")[-1], 200),
-        lambda: os.truncate(files(victim, "pack")[-1], 100),
-        lambda: files(victim, "segment")[-1].unlink(),
-        lambda: flip(victim.data_dir / "raft/identity", 60),
-    ]
-    for repairs, harm in enumerate(harms, 1):
+    cluster, victim = stocked_and_purged(new_cluster, channel_on)
+    for repairs, harm in enumerate([flip_snapshot, shorten_packs, delete_newest_segment, flip_identity], 1):
         victim.kill()
-        harm()
+        harm(victim)
         victim.start()
         assert victim.log().count("refilling from the other nodes") == repairs
-        eventually(lambda: leader.log().count("has caught up and now votes"), repairs)
+        eventually(lambda: cluster.log().count("has caught up and now votes"), repairs)
     assert len(set_aside(victim)) == 1
     assert consume(channel_on(victim), "kept") == [0, 1, 2]
 
@@ -60,9 +76,10 @@ def test_damage_found_while_delivering_is_repaired_and_never_delivered(cluster, 
     victim = cluster.leader()
     stock(declare(channel_on(victim), "kept"), "kept", range(20))
     victim.restart()
-    path = flip_in_message(victim, 10)
+    channel = channel_on(victim)
+    (path,) = flip_in_message(victim, 10)
     with pytest.raises(AMQPConnectionError):
-        consume(channel_on(victim), "kept")
+        consume(channel, "kept")
     eventually(lambda: bool(set_aside(victim)) and victim.is_ready())
     assert f"{path} is damaged at offset" in victim.log()
     assert consume(channel_on(victim), "kept", 20) == list(range(20))
@@ -71,16 +88,16 @@ def test_damage_found_while_delivering_is_repaired_and_never_delivered(cluster, 
 def test_damage_to_what_nobody_reads_is_found_and_repaired(new_cluster, channel_on):
     _, victim = stocked_and_purged(new_cluster, channel_on)
     victim.kill()
-    path = flip_in_message(victim, 1)
+    paths = flip_in_message(victim, 1)
     victim.start()
     eventually(lambda: bool(set_aside(victim)) and victim.is_ready())
-    assert f"{path} is damaged at offset" in victim.log()
+    assert any(f"{path} is damaged at offset" in victim.log() for path in paths)
 
 
 def test_nothing_is_set_aside_until_the_others_have_a_majority(cluster, channel_on):
     stock(declare(channel_on(cluster[0]), "kept"), "kept", range(5))
     cluster.kill()
-    flip(cluster[0].data_dir / "raft/identity", 60)
+    flip_identity(cluster[0])
     cluster[0].start(wait=False)
     cluster[1].start(wait=False)
     eventually(lambda: "is damaged" in cluster[0].log())
@@ -119,7 +136,7 @@ def test_a_single_node_stops_at_damage_and_salvage_loses_only_the_message_that_w
     stock(channel, "kept", range(10, 20))
     stock(declare(channel_on(single), "later"), "later", [30, 31])
     single.kill()
-    path = flip_in_message(single, 12)
+    (path,) = flip_in_message(single, 12)
     before = contents(single.data_dir)
 
     assert single.start(wait=False).wait_exit() == 1
@@ -165,6 +182,8 @@ def test_salvage_shelters_the_messages_when_the_snapshot_is_lost(compacted, open
 def test_a_cluster_restarts_from_one_survivor(cluster, channel_on):
     survivor = cluster.leader()
     stock(declare(channel_on(survivor), "kept"), "kept", range(5))
+    # The other two may have made the majority.
+    eventually(lambda: any(body(4) in path.read_bytes() for path in files(survivor, "segment")))
     cluster.kill()
     copy = survivor.data_dir.with_name("copy")
     result = warren("salvage", "--data-dir", survivor.data_dir, "--to", copy, "--node-id", str(survivor.id))

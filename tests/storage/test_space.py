@@ -41,7 +41,7 @@ def test_a_wiped_node_is_refilled_from_a_snapshot_and_then_counts_for_the_majori
     wiped.start()
     assert "received a snapshot" in wiped.log()
 
-    eventually(lambda: f"node {wiped.id} has caught up and now votes" in leader.log())
+    eventually(lambda: f"node {wiped.id} has caught up and now votes" in cluster.log())
     leader.kill()
     assert consume(channel_on(wiped), "kept") == list(range(200))
 
