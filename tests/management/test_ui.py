@@ -58,6 +58,19 @@ def test_an_operator_sees_a_queue_fill_browses_it_and_replays_a_dead_letter(page
     assert [drain(publisher, "work"), drain(publisher, MARKUP)] == [[MARKUP], ["first"]]
 
 
+def test_a_refresh_during_a_click_does_not_lose_it(page, publisher):
+    publisher.queue_declare("work")
+    log_in(page, "guest")
+    page.get_by_role("link", name="Queues").click()
+    page.get_by_role("link", name="work").hover()
+    page.mouse.down()
+    publish(publisher, "work", "m")
+    for _ in range(2):
+        page.wait_for_event("response", lambda response: "/api/queues" in response.url)
+    page.mouse.up()
+    expect(page.get_by_role("heading", level=1)).to_have_text("work")
+
+
 def test_every_page_loads_and_an_exchange_shows_where_a_key_would_go(page, publisher, single):
     publisher.queue_bind(publisher.queue_declare("europe").method.queue, "amq.topic", "eu.#")
     publisher.basic_consume("europe", print)

@@ -21,6 +21,8 @@ export function show(element, ...children) {
 // For what is drawn again and again: keeps the elements, and the user's selection, if nothing has changed, and
 // otherwise keeps the keyboard's place.
 export function update(element, ...children) {
+  // A click is lost if its target is replaced between press and release.
+  if (element.matches(":active")) return;
   const fresh = show(element.cloneNode(), ...children);
   if (fresh.isEqualNode(element)) return;
   const controls = () => [...element.querySelectorAll("a, button, input")];
