@@ -118,6 +118,7 @@ pub(crate) fn members(replica: &Replica) -> Vec<MemberStatus> {
     let membership = view.membership.filter(is_outside);
     let membership = membership.unwrap_or_else(|| membership_to_wire(replica.membership().membership()));
     let leader = replica.leader().filter(|_| age < replica.timing.silence() && view.leader.is_some());
+    let leader = leader.map(|leader| leader.peer.id);
 
     let describe = |member: &wire::Member| {
         let mut reports = view.heard.iter().filter_map(|heard| Some((heard.report.clone()?, heard.age_ms)));
@@ -127,16 +128,20 @@ pub(crate) fn members(replica: &Replica) -> Vec<MemberStatus> {
                 .find(|(report, _)| report.member.as_ref().is_some_and(|reporter| reporter.id == member.id))
                 .map(|(report, age_ms)| (report, age + Duration::from_millis(age_ms))),
         };
-        let role = match membership.configs.iter().any(|voters| voters.ids.contains(&member.id)) {
-            true if leader.as_ref().is_some_and(|leader| leader.peer.id == member.id) => Role::Leader,
-            true => Role::Follower,
-            false => Role::Learner,
-        };
-        member_status(replica, member, role, heard)
+        member_status(replica, member, role(&membership, leader, member.id), heard)
     };
     let mut members: Vec<_> = membership.members.iter().map(describe).collect();
     members.sort_by_key(|member| (member.seat, member.role));
     members
+}
+
+/// Until a change of voters is complete the old ones are still needed, so a newcomer cannot yet stand in for one.
+fn role(membership: &wire::Membership, leader: Option<u64>, id: u64) -> Role {
+    match membership.configs.first() {
+        _ if leader == Some(id) => Role::Leader,
+        Some(voters) if voters.ids.contains(&id) => Role::Follower,
+        _ => Role::Learner,
+    }
 }
 
 fn member_status(
@@ -184,5 +189,22 @@ pub(crate) fn vitals(shared: &Shared) -> Vitals {
         memory_limit_bytes: resources.memory_limit_bytes,
         disk_free_bytes: resources.disk_free_bytes,
         disk_free_limit_bytes: resources.disk_free_limit_bytes,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn roles(configs: &[&[u64]]) -> [Role; 3] {
+        let configs = configs.iter().map(|ids| wire::membership::Voters { ids: ids.to_vec() }).collect();
+        let membership = wire::Membership { configs, members: Vec::new() };
+        [1, 2, 3].map(|id| role(&membership, Some(1), id))
+    }
+
+    #[test]
+    fn a_newcomer_is_a_learner_until_the_change_of_voters_is_complete() {
+        assert_eq!(roles(&[&[1, 2], &[1, 2, 3]]), [Role::Leader, Role::Follower, Role::Learner]);
+        assert_eq!(roles(&[&[1, 2, 3]]), [Role::Leader, Role::Follower, Role::Follower]);
     }
 }
