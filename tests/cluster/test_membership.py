@@ -130,6 +130,7 @@ def test_three_nodes_grow_to_five_and_shrink_again_under_load(cluster, newcomer,
 def test_a_removal_needs_a_majority_and_a_removed_node_returns_as_a_new_one(cluster, channel_on, leave_message):
     leader, near, far = cluster.roles()
     leave_message(near)
+    eventually(lambda: voters(near), [1, 2, 3])
     far.kill()
     eventually(lambda: voters(near), None)
 

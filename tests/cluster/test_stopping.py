@@ -7,7 +7,9 @@ from support import Inbox, eventually, publish, ready, texts
 from traffic import Publisher
 
 
-def test_a_stopping_leader_hands_over_closes_its_clients_and_returns_what_they_held(cluster, channel_on):
+def test_a_stopping_leader_hands_over_closes_its_clients_and_returns_what_they_held(new_cluster, channel_on):
+    # So long that an ordinary election cannot pass for a hand-over.
+    cluster = new_cluster(flags=["--election-timeout-ms", "3000"]).start()
     leader, near, _ = cluster.roles()
     channel = channel_on(near)
     channel.queue_declare("work", durable=True)

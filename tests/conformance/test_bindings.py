@@ -51,7 +51,7 @@ def test_end_of_a_queue_cascades_up_a_chain_of_auto_delete_exchanges(make, conne
     channel, queue = connect().channel(), make.queue_name()
     options = {
         "abandoned": {"auto_delete": True},
-        "expired": {"arguments": {"x-expires": 1000}},
+        "expired": {"arguments": {"x-expires": 3000}},
         "owner gone": {"exclusive": True},
     }
     channel.queue_declare(queue, durable=True, **options.get(end, {}))

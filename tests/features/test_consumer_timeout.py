@@ -36,10 +36,10 @@ def test_channel_and_its_other_consumers_carry_on_and_a_late_ack_is_harmless(mak
 
 
 def test_consumer_that_holds_nothing_never_times_out(make, publisher, consumer):
-    queue = make.queue({"x-consumer-timeout": 1000})
+    queue = make.queue({"x-consumer-timeout": 3000})
     publish(publisher, queue, "m")
     Inbox(consumer, queue).work(1)
-    stays(lambda: consumers(consumer, queue), 1, seconds=1.3)
+    stays(lambda: consumers(consumer, queue), 1, seconds=3.3)
 
 
 def test_client_that_does_not_understand_cancels_loses_the_channel(make, publisher, wire):

@@ -4,10 +4,10 @@ from decimal import Decimal
 
 import pytest
 from pika.exceptions import UnroutableError
-from pika.spec import Basic
+from pika.spec import Basic, Queue
 
 from support import HOUR_MS, Inbox, Stopwatch, deaths, eventually, get, publish, ready, stays, texts
-from wire import with_headers
+from wire import header_frame, method_frame, with_headers
 
 
 @pytest.mark.parametrize(
@@ -82,10 +82,13 @@ def test_mandatory_message_is_returned_only_if_it_is_not_delayed(make, publisher
         publish(publisher, "unbound", "m", exchange=exchange, mandatory=True)
 
 
-def test_bindings_are_read_when_the_delay_ends(make, queue, publisher, consumer):
+def test_bindings_are_read_when_the_delay_ends(make, queue, wire, consumer):
     exchange = make.delayed_exchange("fanout")
-    publish(publisher, "", "m", exchange=exchange, headers={"x-delay": 1500})
-    publisher.queue_bind(queue, exchange)
+    wire.write(
+        method_frame(Basic.Publish(exchange=exchange)),
+        header_frame(0, properties=with_headers({"x-delay": ("I", 1500)})),
+        method_frame(Queue.Bind(queue=queue, exchange=exchange)),
+    )
     eventually(lambda: ready(consumer, queue), 1)
 
 
