@@ -1,9 +1,9 @@
-"""SIGTERM."""
+"""Stopping nodes, and starting them again."""
 
 import pytest
 from pika.exceptions import ConnectionClosedByBroker
 
-from support import Inbox, eventually, publish, ready, texts
+from support import Inbox, eventually, publish, ready, stays, texts
 from traffic import Publisher
 
 
@@ -50,3 +50,16 @@ def test_a_node_stops_although_it_has_no_majority_or_no_cluster_yet(cluster, new
     waiting = new_cluster()[0].start(wait=False)
     eventually(lambda: waiting.request("/healthz")[0], 200)
     assert waiting.stop() == 0
+
+
+def test_a_cluster_whose_leader_starts_first_does_not_wait_out_an_election_timeout(cluster):
+    leader = cluster.leader()
+    cluster.kill()
+    for node in cluster:
+        node.flags += ["--election-timeout-ms", "60000"]
+    leader.start(wait=False)
+    stays(leader.is_ready, False, seconds=1)
+    for node in cluster:
+        if node is not leader:
+            node.start(wait=False)
+    eventually(lambda: all(node.is_ready() for node in cluster))

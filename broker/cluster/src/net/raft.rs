@@ -14,7 +14,7 @@ use openraft::raft::{
 use openraft::{LogIdOptionExt, RaftNetworkFactory};
 use raft_store::{Member, Store, TypeConfig};
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use warren_proto::request::Kind;
 use warren_proto::{Request, reply};
 
@@ -36,7 +36,7 @@ pub(crate) struct Network {
     pub transfers: Arc<Transfers>,
 }
 
-pub(crate) struct Link {
+pub(crate) struct Client {
     peer: Peer,
     shared: Arc<Shared>,
     store: Store,
@@ -45,20 +45,20 @@ pub(crate) struct Link {
 }
 
 impl RaftNetworkFactory<TypeConfig> for Network {
-    type Network = Link;
+    type Network = Client;
 
-    async fn new_client(&mut self, target: u64, member: &Member) -> Link {
+    async fn new_client(&mut self, target: u64, member: &Member) -> Client {
         let peer = self.dialer.member(target, member.seat, &member.address);
         let (shared, store, transfers) = (self.shared.clone(), self.store.clone(), self.transfers.clone());
-        Link { peer, shared, store, transfers, carries_heartbeats: false }
+        Client { peer, shared, store, transfers, carries_heartbeats: false }
     }
 
-    async fn new_heartbeat_client(&mut self, target: u64, member: &Member) -> Link {
-        Link { carries_heartbeats: true, ..self.new_client(target, member).await }
+    async fn new_heartbeat_client(&mut self, target: u64, member: &Member) -> Client {
+        Client { carries_heartbeats: true, ..self.new_client(target, member).await }
     }
 }
 
-impl NetStreamAppend<TypeConfig> for Link {
+impl NetStreamAppend<TypeConfig> for Client {
     fn stream_append<'s, S>(&'s mut self, mut input: S, _: RPCOption) -> BoxFuture<'s, Rpc<AppendResults<'s>>>
     where
         S: Stream<Item = AppendEntriesRequest<TypeConfig>> + Send + Unpin + 'static,
@@ -112,7 +112,7 @@ fn appended(reply: Result<reply::Kind, PeerError>) -> Rpc<AppendResult<TypeConfi
     Ok(convert::appended_from_wire(appended).ok_or_else(PeerError::malformed)?)
 }
 
-impl Link {
+impl Client {
     async fn ask_for_vote(&self, request: Kind) -> Rpc<VoteResponse<TypeConfig>> {
         let reply::Kind::Vote(reply) = self.peer.call(request).await? else {
             return Err(PeerError::malformed().into());
@@ -124,9 +124,18 @@ impl Link {
     }
 }
 
-impl NetVote<TypeConfig> for Link {
+impl NetVote<TypeConfig> for Client {
     async fn vote(&mut self, request: VoteRequest<TypeConfig>, _: RPCOption) -> Rpc<VoteResponse<TypeConfig>> {
-        self.ask_for_vote(Kind::Vote(convert::vote_request_to_wire(&request))).await
+        // A leader that restarts stands at once. Peers that come up a moment later would otherwise honour its old
+        // leadership for a whole timeout.
+        let (timing, began) = (self.shared.config.timing, Instant::now());
+        let mut backoff = Timing::backoff(timing.turn());
+        loop {
+            match self.ask_for_vote(Kind::Vote(convert::vote_request_to_wire(&request))).await {
+                Err(_) if began.elapsed() < timing.election / 2 => sleep(backoff.pause()).await,
+                answer => return answer,
+            }
+        }
     }
 
     async fn pre_vote(&mut self, request: VoteRequest<TypeConfig>, _: RPCOption) -> Rpc<VoteResponse<TypeConfig>> {
@@ -134,7 +143,7 @@ impl NetVote<TypeConfig> for Link {
     }
 }
 
-impl NetTransferLeader<TypeConfig> for Link {
+impl NetTransferLeader<TypeConfig> for Client {
     async fn transfer_leader(
         &mut self,
         request: TransferLeaderRequest<TypeConfig>,
@@ -145,7 +154,7 @@ impl NetTransferLeader<TypeConfig> for Link {
     }
 }
 
-impl NetSnapshot<TypeConfig> for Link {
+impl NetSnapshot<TypeConfig> for Client {
     type SnapshotData = raft_store::Snapshot;
 
     async fn full_snapshot(
@@ -166,7 +175,7 @@ impl NetSnapshot<TypeConfig> for Link {
     }
 }
 
-impl NetBackoff<TypeConfig> for Link {
+impl NetBackoff<TypeConfig> for Client {
     fn backoff(&self) -> Option<Backoff> {
         let mut backoff = Timing::backoff(self.shared.config.timing.heartbeat());
         Some(Backoff::new(std::iter::repeat_with(move || backoff.pause())))
