@@ -9,19 +9,24 @@
 | settled  | id                                         | The broker answered a request that followed its ack         |
 | replica  | at, state                                  | What a node held at that point                              |
 | leftover | queue, ready, unacked                      | What a node held after everything was consumed              |
+| fault    | what, nodes                                | These nodes may drop their clients until the next `mended`  |
+| dropped  | node, served_ms, what                      | A connection was lost that had worked at `served_ms`        |
 | failure  | what                                       | A panic, an unexpected exit, or no recovery                 |
 
 Each also has `event` and `ms`, and they stand in the order in which they happened.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 Event = dict[str, Any]
 
 # The log's clock may gain one part in 2,000 on its way toward a wall clock, and counts whole milliseconds.
 CLOCK_SLACK_MS = 10
+NEVER: Event = {"ms": math.inf}
 
 
 class History:
@@ -100,6 +105,14 @@ def left_behind(history: History) -> Iterator[str]:
     return ("{queue} has {ready} ready and {unacked} unacked".format(**event) for event in leftovers)
 
 
+def bystander_dropped(history: History) -> Iterator[str]:
+    spans = list(zip_longest(history.of["fault"], history.of["mended"], fillvalue=NEVER))
+    for drop in history.of["dropped"]:
+        during = (fault for fault, mended in spans if fault["ms"] <= drop["ms"] and drop["served_ms"] <= mended["ms"])
+        if not any(drop["node"] in fault["nodes"] for fault in during):
+            yield "node {node} at {ms:.0f} ms: {what}".format(**drop)
+
+
 def failure(history: History) -> Iterator[str]:
     return (event["what"] for event in history.of["failure"])
 
@@ -119,6 +132,7 @@ RULES: list[Callable[[History], Iterator[str]]] = [
     half_a_transaction,
     replicas_differ,
     left_behind,
+    bystander_dropped,
     failure,
     proves_nothing,
 ]

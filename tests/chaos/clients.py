@@ -5,10 +5,9 @@ import threading
 import time
 import uuid
 import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, product
 from typing import Any
 
 import pika
@@ -24,6 +23,9 @@ TTL_MS = 300
 DYING = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
 CONSUMED: dict[str, dict[str, Any]] = {"work": {"x-max-priority": 3}, "late": {}, "dead": {}, "left": {}, "right": {}}
 
+# Works on a channel under a client's name, and yields after each answer from the node.
+Role = Callable[[BlockingChannel, str], Iterator[None]]
+
 
 def now_ms() -> float:
     return time.monotonic() * 1000
@@ -38,9 +40,8 @@ class Load:
         self.is_publishing = self.is_consuming = True
         self.confirmed = 0
         roles = (self._publish, self._transact, self._consume)
-        self._threads = [
-            threading.Thread(target=self._roam, args=(role, first), daemon=True) for role in roles for first in urls
-        ]
+        starts = product(roles, range(len(urls)))
+        self._threads = [threading.Thread(target=self._roam, args=start, daemon=True) for start in starts]
 
     def start(self) -> None:
         with pika.BlockingConnection(pika.URLParameters(self.urls[0])) as connection:
@@ -73,15 +74,19 @@ class Load:
             if thread.is_alive():
                 self.record("failure", what="a client hangs")
 
-    def _roam(self, role: Callable[[BlockingChannel, str], None], url: str) -> None:
+    def _roam(self, role: Role, node: int) -> None:
         while self.is_consuming if role == self._consume else self.is_publishing:
-            parameters = pika.URLParameters(f"{url}?heartbeat=4&socket_timeout=2&stack_timeout=5")
+            parameters = pika.URLParameters(f"{self.urls[node]}?heartbeat=4&socket_timeout=2&stack_timeout=5")
+            served_ms = asked_ms = now_ms()
             try:
-                with suppress(*LOST), pika.BlockingConnection(parameters) as connection:
-                    role(connection.channel(), uuid.uuid4().hex[:10])
+                with pika.BlockingConnection(parameters) as connection:
+                    for _ in role(connection.channel(), uuid.uuid4().hex[:10]):
+                        served_ms, asked_ms = asked_ms, now_ms()
+            except LOST as error:
+                self.record("dropped", node=node + 1, served_ms=served_ms, what=repr(error))
             except Exception as error:
                 self.record("failure", what=f"a client got {error!r}")
-            url = random.choice(self.urls)
+            node = random.randrange(len(self.urls))
             time.sleep(0.1)
 
     def _send(self, channel: BlockingChannel, client: str, number: int, queue: str, group: str | None = None) -> str:
@@ -96,28 +101,30 @@ class Load:
         channel.basic_publish(exchange, key, body, properties, mandatory=True)
         return name
 
-    def _publish(self, channel: BlockingChannel, client: str) -> None:
+    def _publish(self, channel: BlockingChannel, client: str) -> Iterator[None]:
         channel.confirm_delivery()
         for number in count(1):
             name = self._send(channel, client, number, random.choice(["work", "work", "work", "late", "dead"]))
             self.record("confirm", id=name)
             self.confirmed += 1
+            yield
             if not self.is_publishing:
                 return
             time.sleep(0.01)
 
-    def _transact(self, channel: BlockingChannel, client: str) -> None:
+    def _transact(self, channel: BlockingChannel, client: str) -> Iterator[None]:
         channel.tx_select()
         for number in count(1):
             names = [self._send(channel, client, number, queue, f"{client}-{number}") for queue in ("left", "right")]
             channel.tx_commit()
             for name in names:
                 self.record("confirm", id=name)
+            yield
             if not self.is_publishing:
                 return
             time.sleep(0.05)
 
-    def _consume(self, channel: BlockingChannel, client: str) -> None:
+    def _consume(self, channel: BlockingChannel, client: str) -> Iterator[None]:
         acked = []
 
         def take(queue: str, _: Any, method: Any, properties: Any, body: bytes) -> None:
@@ -137,6 +144,7 @@ class Load:
             channel.queue_declare("work", passive=True)
             while acked:
                 self.record("settled", id=acked.pop())
+            yield
         # Meanwhile a backlog may build up, which snapshots then have to keep.
         channel.close()
         time.sleep(3 * self.is_publishing)

@@ -121,6 +121,9 @@ FAULTS: list[Callable[[Cluster, Node, list[Node]], None]] = [
     fill_disk,
 ]
 
+# With these the other two nodes keep a majority and each other, so their clients must stay connected.
+SPARING_THE_OTHERS = {kill_one, stop, freeze, cut_off, cut_one_way, flap, damage, fill_disk}
+
 
 def is_whole(cluster: Cluster) -> bool:
     def sees_all(node: Node) -> bool:

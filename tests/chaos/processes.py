@@ -9,7 +9,7 @@ from pathlib import Path
 from chaos import network
 from chaos.checker import History
 from chaos.clients import Load
-from chaos.faults import FAULTS, linger, mend
+from chaos.faults import FAULTS, SPARING_THE_OTHERS, linger, mend
 from harness import Cluster, wait_until
 
 # Small segments keep snapshots, compaction and transfers under way much of the time.
@@ -43,10 +43,12 @@ def torment(cluster: Cluster, load: Load, end: float) -> None:
             return
         victim = random.choice([cluster.leader(), random.choice(cluster.nodes)])
         print(f"{time.strftime('%T')} {fault.__name__}: {victim}, after {load.confirmed} confirms", file=sys.stderr)
-        load.record("fault", what=fault.__name__)
+        struck = [victim] if fault in SPARING_THE_OTHERS else cluster.nodes
+        load.record("fault", what=fault.__name__, nodes=[node.id for node in struck])
         fault(cluster, victim, random.sample([node for node in cluster if node is not victim], 2))
         linger()
         mend(cluster)
+        load.record("mended")
 
 
 def is_drained(cluster: Cluster) -> bool:

@@ -39,6 +39,9 @@ def sound_history():
     publishes = [{"event": "publish", "id": name, "number": number, **message} for number, name in enumerate("ab", 1)]
     deliveries = [{"event": "deliver", "id": name, "redelivered": False, "consumer": "c", **message} for name in "ab"]
     others = [
+        {"event": "fault", "ms": 110, "nodes": [1]},
+        {"event": "dropped", "ms": 130, "node": 1, "served_ms": 100, "what": "reset"},
+        {"event": "mended", "ms": 120},
         {"event": "confirm", "id": "a"},
         {"event": "settled", "id": "a"},
         {"event": "replica", "at": 1, "state": 1},
@@ -60,6 +63,8 @@ def sound_history():
         (["early"], lambda events: events[0].update(ms=50)),
         (["replicas_differ"], lambda events: events.append({"event": "replica", "at": 1, "state": 2})),
         (["left_behind"], lambda events: events[-1].update(unacked=1)),
+        (["bystander_dropped"], lambda events: events[5].update(node=2)),
+        (["bystander_dropped"], lambda events: events[5].update(served_ms=125)),
         (["proves_nothing"], lambda events: events.pop()),
     ],
 )
