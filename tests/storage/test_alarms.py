@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pika.exceptions import AMQPError
 
-from harness import warren
+from harness import wait_until, warren
 from storage.stored import after_mounting, body, consume, declare, files, stock
 from support import eventually, ready
 
@@ -108,7 +108,9 @@ def test_a_size_that_makes_no_sense_stops_the_start(binary, flag):
     assert "a size like" in result.stderr
 
 
-def test_a_lagging_node_without_room_for_a_second_copy_is_refilled(new_cluster, channel_on):
+@pytest.fixture
+def crowded_cluster(new_cluster, channel_on):
+    """Its last node is frozen, needs a snapshot, and has no room for that beside its own 40 messages."""
     cluster = new_cluster(flags=["--segment-size", "1MiB", "--disk-free-limit", "0"])
     crowded = on_small_disk(cluster[2])
     channel = declare(channel_on(cluster.start()[0]), "kept", "passing")
@@ -122,7 +124,22 @@ def test_a_lagging_node_without_room_for_a_second_copy_is_refilled(new_cluster, 
     channel.queue_purge("passing")
     following = [path.with_stem(f"{int(path.stem) + 1:010}") for path in last_known]
     eventually(lambda: any(path.exists() for path in following), False)
-    crowded.thaw()
+    return cluster
 
+
+def test_a_lagging_node_without_room_for_a_second_copy_is_refilled(crowded_cluster, channel_on):
+    crowded = crowded_cluster[2]
+    crowded.thaw()
     eventually(lambda: "the outdated data has been deleted" in crowded.log() and crowded.is_ready())
+    assert consume(channel_on(crowded), "kept") == list(range(40))
+
+
+def test_a_crowded_node_keeps_its_data_until_the_others_can_spare_it(crowded_cluster, channel_on):
+    crowded = crowded_cluster[2]
+    crowded_cluster.roles()[1].kill()
+    crowded.thaw()
+    wait_until(lambda: "no room for the cluster's data beside its own" in crowded.log(), "the node to give up")
+    assert "has been deleted" not in crowded.log()
+
+    crowded_cluster.start()
     assert consume(channel_on(crowded), "kept") == list(range(40))

@@ -85,6 +85,21 @@ def test_damage_found_while_delivering_is_repaired_and_never_delivered(cluster, 
     assert consume(channel_on(victim), "kept", 20) == list(range(20))
 
 
+def test_a_node_under_a_disk_alarm_does_not_keep_its_damaged_data(cluster, channel_on):
+    victim = cluster.leader()
+    stock(declare(channel_on(victim), "kept"), "kept", range(20))
+    victim.flags += ["--disk-free-limit", "1000000GB"]
+    victim.restart()
+    eventually(lambda: "disk alarm:" in victim.log())
+    channel = channel_on(victim)
+    flip_in_message(victim, 10)
+    with pytest.raises(AMQPConnectionError):
+        consume(channel, "kept")
+    eventually(lambda: "refilling from the other nodes" in victim.log() and victim.is_ready())
+    eventually(lambda: set_aside(victim), [])
+    assert consume(channel_on(victim), "kept", 20) == list(range(20))
+
+
 def test_damage_to_what_nobody_reads_is_found_and_repaired(new_cluster, channel_on):
     _, victim = stocked_and_purged(new_cluster, channel_on)
     victim.kill()
