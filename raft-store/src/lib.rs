@@ -27,6 +27,7 @@ mod recovery;
 mod runs;
 mod scan;
 mod scrub;
+#[cfg(feature = "sim")]
 pub mod sim;
 mod sled_index;
 mod slots;

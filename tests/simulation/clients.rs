@@ -36,7 +36,7 @@ fn topology() -> Vec<Topology> {
         vec![queue("work", dying().with("x-max-priority", 3)), queue("wait", dying().with("x-message-ttl", TTL_MS))];
     all.extend(CONSUMED[1..].iter().map(|name| queue(name, Table::new())));
     all.push(Topology::DeclareExchange(DeclareExchange { name, kind, arguments, ..Default::default() }));
-    all.push(Topology::Bind(Link { source: "delay".into(), destination: "late".into(), ..Default::default() }));
+    all.push(Topology::Bind(NamedBinding { source: "delay".into(), destination: "late".into(), ..Default::default() }));
     all
 }
 

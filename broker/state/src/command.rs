@@ -143,8 +143,8 @@ pub enum Topology {
     DeleteQueue { name: Name, if_unused: bool, if_empty: bool },
     DeclareExchange(DeclareExchange),
     DeleteExchange { name: Name, if_unused: bool },
-    Bind(Link),
-    Unbind(Link),
+    Bind(NamedBinding),
+    Unbind(NamedBinding),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -168,9 +168,9 @@ pub struct DeclareExchange {
     pub arguments: Table,
 }
 
-/// A binding, by names.
+/// A binding as a client names it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Link {
+pub struct NamedBinding {
     pub source: Name,
     pub destination: Name,
     pub to_exchange: bool,
@@ -237,8 +237,8 @@ impl Request {
         match self {
             Self::Topology(Topology::DeclareExchange(_)) | Self::InspectExchange(_) => method::ExchangeDeclare::ID,
             Self::Topology(Topology::DeleteExchange { .. }) => method::ExchangeDelete::ID,
-            Self::Topology(Topology::Bind(Link { to_exchange: true, .. })) => method::ExchangeBind::ID,
-            Self::Topology(Topology::Unbind(Link { to_exchange: true, .. })) => method::ExchangeUnbind::ID,
+            Self::Topology(Topology::Bind(NamedBinding { to_exchange: true, .. })) => method::ExchangeBind::ID,
+            Self::Topology(Topology::Unbind(NamedBinding { to_exchange: true, .. })) => method::ExchangeUnbind::ID,
             Self::Topology(Topology::DeclareQueue(_)) | Self::InspectQueue(_) => method::QueueDeclare::ID,
             Self::Topology(Topology::Bind(_)) => method::QueueBind::ID,
             Self::PurgeQueue(_) => method::QueuePurge::ID,

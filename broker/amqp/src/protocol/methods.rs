@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use warren_state::{Consume, DeclareExchange, DeclareQueue, Name, REPLY_TO, Request, Topology};
+use warren_state::{Consume, DeclareExchange, DeclareQueue, Name, NamedBinding, REPLY_TO, Request, Topology};
 use warren_wire::method::*;
 use warren_wire::{AmqpError, ReplyCode, TableRef};
 
@@ -131,11 +131,11 @@ impl Channel {
         queue: &[u8],
         key: &[u8],
         arguments: TableRef,
-    ) -> Result<warren_state::Link, AmqpError> {
+    ) -> Result<NamedBinding, AmqpError> {
         let destination = self.queue_name(queue)?;
         let key = if queue.is_empty() && key.is_empty() { destination.clone() } else { name(key)? };
         let arguments = arguments.to_table();
-        Ok(warren_state::Link { source: name(exchange)?, destination, to_exchange: false, key, arguments })
+        Ok(NamedBinding { source: name(exchange)?, destination, to_exchange: false, key, arguments })
     }
 
     fn consume(&mut self, consume: BasicConsume) -> Asked {
@@ -206,9 +206,9 @@ fn exchange_binding(
     destination: &[u8],
     key: &[u8],
     arguments: TableRef,
-) -> Result<warren_state::Link, AmqpError> {
+) -> Result<NamedBinding, AmqpError> {
     let (source, destination, key) = (name(source)?, name(destination)?, name(key)?);
-    Ok(warren_state::Link { source, destination, to_exchange: true, key, arguments: arguments.to_table() })
+    Ok(NamedBinding { source, destination, to_exchange: true, key, arguments: arguments.to_table() })
 }
 
 fn set_prefetch(BasicQos { prefetch_size, prefetch_count, global }: BasicQos, always_global: bool) -> Asked {

@@ -9,7 +9,8 @@ use futures_util::{StreamExt, stream};
 use warren_state::State;
 
 use super::refound::refound;
-use super::{snapshots, transfer};
+use super::snapshots::{self, BodiesOf};
+use super::transfer;
 use crate::{Config, Node, Unavailable};
 
 const FIRST_LINE: &[u8] = b"warren backup\n";
@@ -21,8 +22,10 @@ impl Node {
         let replica = self.replica()?;
         replica.ended.run_until_cancelled(replica.take_snapshot()).await.ok_or(Unavailable::Stopping)?;
         let pinned = replica.store.pin().ok_or(Unavailable::Stopping)?;
-        let chunks = transfer::export(self.shared.config.clone(), pinned, 0).await;
-        let (_, chunks) = chunks.map_err(|_| Unavailable::Stopping)?;
+        let config = self.shared.config.clone();
+        let export = move || BodiesOf::load(pinned.snapshot()).map(|bodies| pinned.export(bodies, 0));
+        let chunks = config.blocking(export).await.map_err(|_| Unavailable::Stopping)?;
+        let chunks = transfer::read_ahead(config, chunks);
         Ok(stream::iter([Ok(Bytes::from_static(FIRST_LINE))]).chain(chunks).boxed())
     }
 }

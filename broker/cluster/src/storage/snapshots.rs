@@ -26,6 +26,13 @@ pub(crate) fn load(snapshot: &Snapshot) -> io::Result<State> {
 /// The bodies that a state refers to.
 pub(crate) struct BodiesOf(pub State);
 
+impl BodiesOf {
+    /// Blocks.
+    pub fn load(snapshot: &Snapshot) -> io::Result<Self> {
+        load(snapshot).map(Self)
+    }
+}
+
 impl Live for BodiesOf {
     fn for_each(&self, visit: impl FnMut(BlobRef)) {
         self.0.live_messages().map(blob_of).for_each(visit);

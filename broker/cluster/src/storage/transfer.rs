@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use raft_store::{Import, Live, Pinned, Store};
+use raft_store::{Import, Live, Store};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -17,7 +17,7 @@ use warren_proto::request::Kind;
 use warren_proto::{Request, SnapshotStart, reply};
 
 use super::room;
-use super::snapshots::{self, BodiesOf};
+use super::snapshots::BodiesOf;
 use crate::net::peer::Peer;
 use crate::net::{vote_from_wire, vote_to_wire};
 use crate::replica::Replica;
@@ -70,29 +70,16 @@ impl Transfers {
     }
 }
 
-/// The size of the bodies, and each chunk but the first `skip`, read just ahead of the caller. One that stops taking
-/// them loses the rest, since the files would keep their space for as long as it waits.
-pub(crate) async fn export(
+/// Reads an export just ahead of the caller. One that stops taking the chunks loses the rest, since the files would
+/// keep their space for as long as it waits.
+pub(super) fn read_ahead(
     config: Arc<Config>,
-    pinned: Pinned,
-    skip: u64,
-) -> io::Result<(u64, BoxStream<'static, io::Result<Bytes>>)> {
-    let start = move || {
-        let bodies = BodiesOf(snapshots::load(pinned.snapshot())?);
-        io::Result::Ok((bodies.bytes(), pinned.export(bodies, skip)))
-    };
-    let (bytes, chunks) = config.blocking(start).await?;
-    Ok((bytes, read_ahead(config, chunks.map(|chunk| Ok(chunk?)))))
-}
-
-fn read_ahead(
-    config: Arc<Config>,
-    mut chunks: impl Iterator<Item = io::Result<Bytes>> + Send + 'static,
+    mut chunks: impl Iterator<Item = raft_store::Result<Bytes>> + Send + 'static,
 ) -> BoxStream<'static, io::Result<Bytes>> {
     let (sender, mut receiver) = mpsc::channel(1);
     let reader = tokio::spawn(async move {
         while let Some((chunk, rest)) = config.blocking(move || Some((chunks.next()?, chunks))).await {
-            if sender.send_timeout(chunk, UNREAD_TIME_MAX).await.is_err() {
+            if sender.send_timeout(chunk.map_err(io::Error::from), UNREAD_TIME_MAX).await.is_err() {
                 // Closing files that have been unlinked frees their space, which can take seconds.
                 config.blocking(move || drop(rest)).await;
                 return None;
@@ -121,10 +108,11 @@ pub(crate) async fn send(
     let reply::Kind::Index(skip) = peer.call(Kind::SnapshotProgress(fingerprint)).await? else {
         return Err(PeerError::malformed());
     };
+    let export = move || BodiesOf::load(pinned.snapshot()).map(|bodies| (bodies.bytes(), pinned.export(bodies, skip)));
     let (bodies_bytes, chunks) =
-        export(config, pinned, skip).await.map_err(|error| PeerError::Unreachable(error.to_string()))?;
+        config.blocking(export).await.map_err(|error| PeerError::Unreachable(error.to_string()))?;
     let (bytes, sending) = (bodies_bytes + store.usage().snapshot_bytes, transfers.clone());
-    let chunks = chunks.scan((), move |(), chunk| {
+    let chunks = read_ahead(config, chunks).scan((), move |(), chunk| {
         *sending.last_sent.lock() = Some(Instant::now());
         ready(chunk.ok().map(Kind::Chunk))
     });

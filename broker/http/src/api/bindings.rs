@@ -6,7 +6,7 @@ use base64::prelude::*;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 use warren_state::routing::{Binding, Destination};
-use warren_state::{Exchange, Link, Name, Queue, QueueId, Topology, Vhost};
+use warren_state::{Exchange, Name, NamedBinding, Queue, QueueId, Topology, Vhost};
 
 use crate::agent::Agent;
 use crate::call::{Answer, Call, done};
@@ -19,7 +19,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'
 
 pub struct Bound<'a> {
     vhost: &'a Vhost,
-    link: Link,
+    named: NamedBinding,
 }
 
 /// The kind and the name.
@@ -31,16 +31,16 @@ pub fn name_of(vhost: &Vhost, destination: Destination) -> Option<(&'static str,
 }
 
 /// Tells apart the bindings between the same two ends.
-fn properties_key(link: &Link) -> String {
-    let key = utf8_percent_encode(&link.key, ESCAPED).to_string().replace("%20", "+");
+fn properties_key(named: &NamedBinding) -> String {
+    let key = utf8_percent_encode(&named.key, ESCAPED).to_string().replace("%20", "+");
     let binding = Binding {
         destination: Destination::Queue(QueueId(0)),
         key: Name::default(),
-        arguments: link.arguments.clone(),
+        arguments: named.arguments.clone(),
     };
     let arguments = of_table(binding.normalized().arguments.view()).to_string();
     let hash = ring::digest::digest(&ring::digest::SHA256, arguments.as_bytes());
-    match (key.is_empty(), link.arguments.view().is_empty()) {
+    match (key.is_empty(), named.arguments.view().is_empty()) {
         (true, true) => "~".into(),
         (false, true) => key,
         (_, false) => format!("{key}~{}", BASE64_URL_SAFE_NO_PAD.encode(&hash.as_ref()[..9])),
@@ -52,38 +52,41 @@ impl<'a> Bound<'a> {
         let (kind, destination) = name_of(vhost, binding.destination)?;
         let (source, destination, to_exchange) = (source.name.clone(), destination.clone(), kind == "exchange");
         let (key, arguments) = (binding.key.clone(), binding.arguments.clone());
-        Some(Self { vhost, link: Link { source, destination, to_exchange, key, arguments } })
+        Some(Self { vhost, named: NamedBinding { source, destination, to_exchange, key, arguments } })
     }
 
     fn implicit(vhost: &'a Vhost, queue: &Queue) -> Self {
-        Self { vhost, link: Link { destination: queue.name.clone(), key: queue.name.clone(), ..Link::default() } }
+        Self {
+            vhost,
+            named: NamedBinding { destination: queue.name.clone(), key: queue.name.clone(), ..NamedBinding::default() },
+        }
     }
 
     pub fn definition(&self) -> Value {
         json!({
-            "source": self.link.source,
+            "source": self.named.source,
             "vhost": self.vhost.name,
-            "destination": self.link.destination,
-            "destination_type": if self.link.to_exchange { "exchange" } else { "queue" },
-            "routing_key": self.link.key,
-            "arguments": of_table(self.link.arguments.view()),
+            "destination": self.named.destination,
+            "destination_type": if self.named.to_exchange { "exchange" } else { "queue" },
+            "routing_key": self.named.key,
+            "arguments": of_table(self.named.arguments.view()),
         })
     }
 }
 
 impl Row for Bound<'_> {
     fn name(&self) -> &str {
-        &self.link.destination
+        &self.named.destination
     }
 
     fn json(&self, _: &Call) -> Value {
-        merged(self.definition(), json!({"properties_key": properties_key(&self.link)}))
+        merged(self.definition(), json!({"properties_key": properties_key(&self.named)}))
     }
 }
 
-pub fn read(fields: Fields, source: Name, to_exchange: bool, destination: Name) -> Result<Link, String> {
+pub fn read(fields: Fields, source: Name, to_exchange: bool, destination: Name) -> Result<NamedBinding, String> {
     let key = fields.short_text("routing_key")?.unwrap_or_default().into();
-    Ok(Link { source, destination, to_exchange, key, arguments: fields.table("arguments")? })
+    Ok(NamedBinding { source, destination, to_exchange, key, arguments: fields.table("arguments")? })
 }
 
 fn leaving<'a>(vhost: &'a Vhost, source: &'a Exchange) -> impl Iterator<Item = Bound<'a>> {
@@ -108,16 +111,16 @@ fn in_path(call: &Call) -> Result<impl Iterator<Item = Bound<'_>>> {
         true => Destination::Exchange(vhost.exchange(call.exchange_part("destination")).found()?.id),
         false => Destination::Queue(vhost.queue(call.part("destination")).found()?.id),
     };
-    Ok(reaching(vhost, destination).filter(|bound| bound.link.source == source.name))
+    Ok(reaching(vhost, destination).filter(|bound| bound.named.source == source.name))
 }
 
 fn keyed(call: &Call) -> Result<Bound<'_>> {
     let wanted = call.part("key");
-    if let Some(exact) = in_path(call)?.find(|bound| properties_key(&bound.link) == wanted) {
+    if let Some(exact) = in_path(call)?.find(|bound| properties_key(&bound.named) == wanted) {
         return Ok(exact);
     }
     // Not every client escapes the key a second time.
-    in_path(call)?.find(|bound| percent_decode_str(&properties_key(&bound.link)).decode_utf8_lossy() == wanted).found()
+    in_path(call)?.find(|bound| percent_decode_str(&properties_key(&bound.named)).decode_utf8_lossy() == wanted).found()
 }
 
 pub fn list(call: &Call) -> Answer {
@@ -146,14 +149,14 @@ pub fn show(call: &Call) -> Answer {
 
 pub async fn post(call: Call) -> Answer {
     let (source, to_exchange) = (call.exchange_part("exchange").into(), is_to_exchange(&call)?);
-    let link = call.read(|body| read(body, source, to_exchange, call.part("destination").into()))?;
+    let named = call.read(|body| read(body, source, to_exchange, call.part("destination").into()))?;
     let [destination, key] =
-        [&*link.destination, &properties_key(&link)].map(|it| utf8_percent_encode(it, ESCAPED).to_string());
-    Agent::change(&call, Topology::Bind(link)).await?;
+        [&*named.destination, &properties_key(&named)].map(|it| utf8_percent_encode(it, ESCAPED).to_string());
+    Agent::change(&call, Topology::Bind(named)).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("{destination}/{key}"))]).into_response())
 }
 
 pub async fn delete(call: Call) -> Answer {
-    let link = keyed(&call)?.link;
-    if Agent::change(&call, Topology::Unbind(link)).await? { Ok(done()) } else { Err(Refusal::not_found()) }
+    let named = keyed(&call)?.named;
+    if Agent::change(&call, Topology::Unbind(named)).await? { Ok(done()) } else { Err(Refusal::not_found()) }
 }

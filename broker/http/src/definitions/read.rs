@@ -208,15 +208,15 @@ impl Reader {
             _ => return Err("'destination_type' must be queue or exchange".into()),
         };
         let vhost = self.vhost_of(fields)?;
-        let link = bindings::read(fields, fields.name("source")?, to_exchange, fields.name("destination")?)?;
+        let binding = bindings::read(fields, fields.name("source")?, to_exchange, fields.name("destination")?)?;
         let is_left_out = |is_exchange, name: &Name| {
             self.left_out.contains(&(vhost.clone(), is_exchange, name.clone()))
                 || (is_exchange && ["amq.rabbitmq.log", "amq.rabbitmq.event"].contains(&&**name))
         };
-        if is_left_out(true, &link.source) || is_left_out(to_exchange, &link.destination) {
-            let what = format!("the binding from {:?} to {:?}", link.source, link.destination);
+        if is_left_out(true, &binding.source) || is_left_out(to_exchange, &binding.destination) {
+            let what = format!("the binding from {:?} to {:?}", binding.source, binding.destination);
             return self.skip(what, &vhost, "one of its ends is skipped");
         }
-        self.add(Change::Topology { vhost, change: Topology::Bind(link) })
+        self.add(Change::Topology { vhost, change: Topology::Bind(binding) })
     }
 }

@@ -7,7 +7,7 @@ use warren_wire::{AmqpError, ReplyCode};
 use super::exchanges::not_default;
 use super::{Caller, Exchange, Right, Vhost, without_line_breaks};
 use crate::routing::{Binding, Destination};
-use crate::{ExchangeId, Link};
+use crate::{ExchangeId, NamedBinding};
 
 impl Vhost {
     /// The bindings that lead to a queue or an exchange, each with its source.
@@ -28,29 +28,29 @@ impl Vhost {
     }
 
     /// Checks the caller's rights, and then finds both ends.
-    fn resolve(&self, caller: &Caller, link: Link) -> Result<(&Exchange, Binding), AmqpError> {
-        let (kind, name) = match link.to_exchange {
-            true => ("exchange", not_default(link.destination)?),
-            false => ("queue", without_line_breaks(link.destination)),
+    fn resolve(&self, caller: &Caller, named: NamedBinding) -> Result<(&Exchange, Binding), AmqpError> {
+        let (kind, name) = match named.to_exchange {
+            true => ("exchange", not_default(named.destination)?),
+            false => ("queue", without_line_breaks(named.destination)),
         };
         self.permit(caller, Right::Write, kind, &name)?;
-        let source = not_default(link.source)?;
+        let source = not_default(named.source)?;
         self.permit(caller, Right::Read, "exchange", &source)?;
-        if link.key.len() > u8::MAX.into() {
+        if named.key.len() > u8::MAX.into() {
             return Err(ReplyCode::PreconditionFailed.because("a binding key may be 255 bytes long"));
         }
         let source = self.reach_exchange(&source)?;
-        self.permit_topic(caller, Right::Read, source, link.key.as_bytes())?;
-        let destination = match link.to_exchange {
+        self.permit_topic(caller, Right::Read, source, named.key.as_bytes())?;
+        let destination = match named.to_exchange {
             true => Destination::Exchange(self.reach_exchange(&name)?.id),
             false => Destination::Queue(self.reach_queue(caller, &name)?.id),
         };
-        Ok((source, Binding { destination, key: link.key, arguments: link.arguments }))
+        Ok((source, Binding { destination, key: named.key, arguments: named.arguments }))
     }
 
     /// Whether the binding is new.
-    pub(super) fn bind(&mut self, caller: &Caller, link: Link) -> Result<bool, AmqpError> {
-        let (source, binding) = self.resolve(caller, link)?;
+    pub(super) fn bind(&mut self, caller: &Caller, named: NamedBinding) -> Result<bool, AmqpError> {
+        let (source, binding) = self.resolve(caller, named)?;
         source.router.check(&binding)?;
         let (id, before) = (source.id, source.router.len());
         self.sources_mut(binding.destination).map(|sources| sources.insert(id));
@@ -61,8 +61,8 @@ impl Vhost {
     }
 
     /// Whether the binding was there.
-    pub(super) fn unbind(&mut self, caller: &Caller, link: Link) -> Result<bool, AmqpError> {
-        let (id, binding) = match self.resolve(caller, link) {
+    pub(super) fn unbind(&mut self, caller: &Caller, named: NamedBinding) -> Result<bool, AmqpError> {
+        let (id, binding) = match self.resolve(caller, named) {
             Ok((source, binding)) => (source.id, binding),
             Err(error) if error.code == ReplyCode::NotFound => return Ok(false),
             Err(error) => return Err(error),

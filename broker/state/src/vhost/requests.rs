@@ -117,8 +117,8 @@ impl Vhost {
             }
             Topology::DeclareExchange(declare) => self.declare_exchange(caller, declare)?,
             Topology::DeleteExchange { name, if_unused } => self.delete_exchange(caller, name, if_unused)?,
-            Topology::Bind(link) => self.bind(caller, link)?,
-            Topology::Unbind(link) => self.unbind(caller, link)?,
+            Topology::Bind(named) => self.bind(caller, named)?,
+            Topology::Unbind(named) => self.unbind(caller, named)?,
         };
         Ok(if changed { Reply::Changed } else { Reply::Done })
     }

@@ -62,8 +62,8 @@ fn topology() -> impl Strategy<Value = Topology> {
     let declare_queue = (queue(), settings("x-"), prop::bool::weighted(0.1), prop::bool::weighted(0.1));
     let declare_exchange =
         (name(&["x", "y"]), name(&["fanout", "topic", "x-delayed-message"]), prop::bool::weighted(0.2));
-    let link = (name(&["x", "y"]), name(&["a", "b", "c", "x", "y"]), name(&["#", "a"])).prop_map(
-        |(source, destination, key)| Link {
+    let binding = (name(&["x", "y"]), name(&["a", "b", "c", "x", "y"]), name(&["#", "a"])).prop_map(
+        |(source, destination, key)| NamedBinding {
             source,
             to_exchange: &*destination >= "x",
             destination,
@@ -79,8 +79,8 @@ fn topology() -> impl Strategy<Value = Topology> {
             let arguments = Table::new().with("x-delayed-type", "fanout").with("alternate-exchange", "y");
             Topology::DeclareExchange(DeclareExchange { name, kind, auto_delete, arguments, ..Default::default() })
         }),
-        4 => link.clone().prop_map(Topology::Bind),
-        1 => link.prop_map(Topology::Unbind),
+        4 => binding.clone().prop_map(Topology::Bind),
+        1 => binding.prop_map(Topology::Unbind),
         1 => queue().prop_map(|name| Topology::DeleteQueue { name, if_unused: false, if_empty: false }),
         1 => exchange().prop_map(|name| Topology::DeleteExchange { name, if_unused: false }),
     ]

@@ -56,8 +56,9 @@ fn a_delayed_message_is_routed_when_it_falls_due_by_the_bindings_of_then() {
     })));
     assert!(rig.publish_to("later", "key", "m", with_headers(&table([("x-delay", (1 << 33).into())]))));
     rig.declare("q", Table::new());
-    let link = Link { source: "later".into(), destination: "q".into(), key: "key".into(), ..Link::default() };
-    rig.ask(Request::Topology(Topology::Bind(link)));
+    let binding =
+        NamedBinding { source: "later".into(), destination: "q".into(), key: "key".into(), ..NamedBinding::default() };
+    rig.ask(Request::Topology(Topology::Bind(binding)));
     rig.wait(1 << 33);
     assert_eq!(rig.ready("q"), [""; 0]);
     rig.wait(1);
