@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use openraft::LogIdOptionExt;
+use parking_lot::Mutex;
 
 use crate::directory::Kind;
 use crate::disk::Disk;
@@ -33,24 +34,32 @@ pub(crate) struct Reserve {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     bytes: AtomicU64,
+    /// The file loses its name before its space is free, so whoever finds it gone has to wait for that.
+    changing: Mutex<()>,
 }
 
 impl Reserve {
     pub fn new(disk: Arc<dyn Disk>, path: PathBuf) -> Self {
-        Self { bytes: disk.open(&path).and_then(|file| file.size()).unwrap_or(0).into(), disk, path }
+        let bytes = disk.open(&path).and_then(|file| file.size()).unwrap_or(0).into();
+        Self { disk, path, bytes, changing: Mutex::default() }
     }
 
     /// Never pass it a sync: one that failed may have dropped the data, and would succeed the second time.
     pub fn spend_if_full<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         match write() {
             Err(cause) if is_full(&cause) => {
-                if self.disk.remove(&self.path).is_ok() {
-                    self.bytes.store(0, Ordering::Relaxed);
-                    tracing::warn!(reserve = %self.path.display(), "the disk is full; using the space held in reserve");
-                }
+                self.spend();
                 write()
             }
             result => result,
+        }
+    }
+
+    fn spend(&self) {
+        let _alone = self.changing.lock();
+        if self.disk.remove(&self.path).is_ok() {
+            self.bytes.store(0, Ordering::Relaxed);
+            tracing::warn!(reserve = %self.path.display(), "the disk is full; using the space held in reserve");
         }
     }
 }
@@ -96,7 +105,8 @@ impl Store {
     /// Holds at least this much space in reserve, where the file system can. Blocks.
     pub fn reserve(&self, bytes: u64) -> Result<()> {
         self.shared.check_running()?;
-        let Reserve { disk, path, bytes: held } = &*self.shared.dir.reserve;
+        let Reserve { disk, path, bytes: held, changing } = &*self.shared.dir.reserve;
+        let _alone = changing.lock();
         disk.open(path).or_else(|_| disk.create(path)).and_then(|file| file.allocate(bytes)).at(path)?;
         held.fetch_max(bytes, Ordering::Relaxed);
         Ok(())
@@ -113,5 +123,32 @@ impl Store {
         self.shared.check_running()?;
         let (dir, spares) = (&self.shared.dir, std::mem::take(&mut *self.shared.spares.lock()));
         spares.into_iter().try_for_each(|id| dir.remove(&dir.path_of(Kind::Spare, id)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+    use crate::OsDisk;
+
+    #[test]
+    fn writers_that_find_the_disk_full_together_all_wait_for_the_reserve() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, together) = (dir.path().join("reserve"), Barrier::new(4));
+        for _ in 0..100 {
+            std::fs::write(&path, vec![0; 1 << 20]).unwrap();
+            let reserve = Reserve::new(Arc::new(OsDisk), path.clone());
+            let write = || match reserve.bytes.load(Ordering::Relaxed) {
+                0 => Ok(()),
+                _ => Err(io::ErrorKind::StorageFull.into()),
+            };
+            let writer = || {
+                together.wait();
+                reserve.spend_if_full(write).unwrap();
+            };
+            std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(writer))));
+        }
     }
 }
