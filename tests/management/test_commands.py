@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, Port, spawn, warren
+from harness import BINARY, Port, spawn, wait_until, warren
 from support import Api, Inbox, dead_letter_to, drain, eventually, get, publish, ready, stays
 
 
@@ -164,7 +164,7 @@ def test_migrate_takes_500_ahead_from_an_auto_delete_queue_and_leaves_it_there(s
 
     with spawn([BINARY, "migrate", "--from", source.http_url, "--url", target.http_url], tmp_path / "log") as mover:
         try:
-            api.shows("queues/%2f/q", messages_unacknowledged=500)
+            wait_until(lambda: api.get("queues/%2f/q").json["messages_unacknowledged"] == 500, "500 commits in a row")
             stays(lambda: ready(old, "q"), 20)
         finally:
             mover.kill()
