@@ -55,4 +55,5 @@ def losing_nothing(urls, containers):
         load.record("replica", at="the end", state=str([queue["message_stats"]["ack"] for queue in queues]))
         for queue in queues:
             load.record("leftover", queue=queue["name"], ready=0, unacked=queue["messages_unacknowledged"])
-    assert violations(History(load.events)) == {}
+    found = violations(History(load.events))
+    assert found == {}, found

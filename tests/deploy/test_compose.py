@@ -47,6 +47,7 @@ def test_nothing_is_lost_through_what_happens_to_containers(compose):
         load.advance(50)
 
     with losing_nothing(urls, lambda: container().split()) as load:
+        load.record("fault", what="each container in turn, and then all", nodes=[1, 2, 3])
         (leader,) = (node for node in ask(container("warren-0"), "nodes") if node["raft_role"] == "leader")
         run("docker", "kill", container(SERVICES[leader["node_id"] - 1]))
         load.advance(50)
