@@ -9,7 +9,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is down or serves no clients; its /readyz says why"
       - alert: WarrenHasNoLeader
-        expr: max by (job) (warren_leader) == 0
+        # Nodes that are down report nothing, and count as 0.
+        expr: max by (job) (warren_leader or 0 * up{job="warren"}) == 0
         for: 30s
         labels: { severity: critical }
         annotations:
