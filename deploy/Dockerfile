@@ -13,9 +13,11 @@ HEALTHCHECK --interval=2s --timeout=2s --start-period=60s CMD ["warren", "ready"
 ENTRYPOINT ["warren"]
 CMD ["serve"]
 
+# Without BuildKit, Docker also runs this stage on its way to the last one, and throws it away. Each COPY must then match
+# something in the repository, which is all that LICENSE is here for.
 FROM empty AS prebuilt
-COPY system/ /
-COPY --chown=65532:65532 data/ /var/lib/warren/
+COPY system* LICENSE* /
+COPY --chown=65532:65532 data* LICENSE* /var/lib/warren/
 VOLUME /var/lib/warren
 
 FROM rust:1.95-bookworm AS build

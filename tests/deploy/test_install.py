@@ -37,6 +37,19 @@ def test_systemd_finds_no_fault_in_the_unit(binary, tmp_path):
     assert (verdict.returncode, [line for line in verdict.stderr.splitlines() if unit.name in line]) == (0, [])
 
 
+def test_the_unit_restarts_the_node_however_and_however_often_it_ends():
+    lines = (DEPLOY / "systemd/warren.service").read_text().splitlines()
+    assert {"Restart=always", "StartLimitIntervalSec=0"} <= set(lines)
+
+
+def test_the_prebuilt_stage_lets_a_build_from_source_pass(image, tmp_path):
+    """Without BuildKit that build runs the stage too, in a context that deploy/image-root has not filled."""
+    shutil.copy(DEPLOY.parent / "LICENSE", tmp_path)
+    name = f"{image}-source"
+    run("docker", "build", "--target", "prebuilt", "-f", DEPLOY / "Dockerfile", "-t", name, tmp_path)
+    run("docker", "rmi", name)
+
+
 @pytest.mark.skipif("TEST_CARGO_INSTALL" not in os.environ, reason="compiles everything again; set TEST_CARGO_INSTALL")
 @pytest.mark.timeout(1800)
 def test_cargo_install(tmp_path, check_serves):
