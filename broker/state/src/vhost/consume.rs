@@ -5,7 +5,7 @@ use warren_wire::{AmqpError, ReplyCode, Table, Value};
 use super::{Caller, Vhost};
 use crate::arguments::{OF_CONSUMERS, check_all};
 use crate::step::Step;
-use crate::{ChannelId, Consume, Consumer, ConsumerId, Name, Queue, QueueId, Reply};
+use crate::{ChannelId, Consume, Consumer, ConsumerId, Name, Queue, QueueId, QueueKind, Reply};
 
 /// The pseudo-queue of direct reply-to. An address is this, a dot and something that cannot be guessed.
 pub const REPLY_TO: &str = "amq.rabbitmq.reply-to";
@@ -16,12 +16,13 @@ impl Vhost {
         step: &mut Step,
         caller: &Caller,
         channel: ChannelId,
-        consume: Consume,
+        mut consume: Consume,
     ) -> Result<Reply, AmqpError> {
         self.check_tag_is_free(channel, &consume.tag)?;
         let queue = self.queue_to_read(caller, &consume.queue)?;
         let owner = self.describe("queue", &queue.name);
         check_all(OF_CONSUMERS, consume.arguments.view(), &owner)?;
+        consume.exclusive &= queue.kind() != QueueKind::Quorum;
         if !queue.consumers.admits(consume.exclusive) {
             return Err(ReplyCode::AccessRefused.because(format!("{owner} in exclusive use")));
         }
