@@ -3,7 +3,7 @@
 import pytest
 from pika.exceptions import ConnectionClosedByBroker
 
-from support import Inbox, eventually, publish, ready, stays, texts
+from support import Inbox, consumers, eventually, publish, ready, stays, texts
 from traffic import Publisher
 
 
@@ -52,7 +52,7 @@ def test_a_node_stops_although_it_has_no_majority_or_no_cluster_yet(cluster, new
     assert waiting.stop() == 0
 
 
-def test_a_cluster_whose_leader_starts_first_does_not_wait_out_an_election_timeout(cluster):
+def restart_leader_first_with_timeouts_that_outlast_the_test(cluster):
     leader = cluster.leader()
     cluster.kill()
     for node in cluster:
@@ -63,3 +63,19 @@ def test_a_cluster_whose_leader_starts_first_does_not_wait_out_an_election_timeo
         if node is not leader:
             node.start(wait=False)
     eventually(lambda: all(node.is_ready() for node in cluster))
+
+
+def test_a_cluster_whose_leader_starts_first_waits_out_no_timeout(cluster):
+    restart_leader_first_with_timeouts_that_outlast_the_test(cluster)
+    assert cluster.leader().is_ready()
+
+
+@pytest.mark.parametrize("role", [0, 1], ids=["leader", "follower"])
+def test_a_killed_nodes_exclusive_consumer_is_released_without_a_timeout(cluster, channel_on, role):
+    restart_leader_first_with_timeouts_that_outlast_the_test(cluster)
+    nodes = cluster.roles()
+    survivor = channel_on(nodes[2])
+    survivor.queue_declare("work", durable=True)
+    Inbox(channel_on(nodes[role]), "work", exclusive=True)
+    nodes[role].kill()
+    eventually(lambda: consumers(survivor, "work"), 0)

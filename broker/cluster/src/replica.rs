@@ -13,7 +13,7 @@ use openraft::impls::ProgressResponder;
 use openraft::{LinearizerOption, ReadPolicy};
 use parking_lot::Mutex;
 use raft_store::{Proposal, Store};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use warren_proto::request::Kind;
@@ -50,6 +50,8 @@ pub(crate) struct Replica {
     pub deposed: watch::Sender<Option<Vote>>,
     /// There is one while this node leads.
     pub roster: Mutex<Option<Roster>>,
+    /// Signalled when a node may have just died: this one has become the leader, or another's stream has ended.
+    pub departure: Notify,
     /// Held by whoever changes the membership.
     pub reconfiguring: tokio::sync::Mutex<()>,
     pub ended: CancellationToken,
@@ -91,6 +93,7 @@ impl Replica {
             view: Mutex::default(),
             deposed: watch::Sender::default(),
             roster: Mutex::default(),
+            departure: Notify::new(),
             reconfiguring: tokio::sync::Mutex::default(),
             ended: CancellationToken::new(),
             barriers_begun: AtomicU64::new(0),

@@ -90,9 +90,14 @@ async fn keep_membership(replica: Arc<Replica>) {
 }
 
 async fn end_leases(replica: Arc<Replica>) {
+    replica.departure.notify_one();
     loop {
         let slept_at = Instant::now();
-        sleep(replica.timing.heartbeat()).await;
+        let suspects_all = timeout(replica.timing.heartbeat(), replica.departure.notified()).await.is_ok();
+        if suspects_all {
+            // A dying process closes its sockets one by one.
+            sleep(replica.timing.turn() / 4).await;
+        }
         // While the leader was paused or cut off, the others' silence says nothing about them.
         if replica.recent_index().await.is_err() || slept_at.elapsed() > replica.timing.election {
             replica.with_roster(|roster, now| roster.track_leases(std::iter::empty(), now)).ok();
@@ -100,14 +105,14 @@ async fn end_leases(replica: Arc<Replica>) {
         }
         let leases: Vec<_> = replica.shared.state.lock().leases().map(|(id, lease)| (id, lease.seat)).collect();
         replica.with_roster(|roster, now| roster.track_leases(leases.iter().map(|(id, _)| id.0), now)).ok();
-        join_all(leases.into_iter().map(|(lease, seat)| end_if_dead(&replica, lease, seat))).await;
+        join_all(leases.into_iter().map(|(lease, seat)| end_if_dead(&replica, lease, seat, suspects_all))).await;
     }
 }
 
-async fn end_if_dead(replica: &Replica, lease: LeaseId, seat: u64) {
+async fn end_if_dead(replica: &Replica, lease: LeaseId, seat: u64, is_suspect: bool) {
     let is_dead = match replica.with_roster(|roster, now| roster.lease_health(lease.0, now)) {
         Ok(LeaseHealth::Expired) => true,
-        Ok(LeaseHealth::Overdue) => is_gone(replica, seat).await,
+        Ok(health) if is_suspect || health == LeaseHealth::Overdue => is_gone(replica, seat).await,
         _ => false,
     };
     if is_dead && replica.commit(encode(&[System::EndLease(lease)])).await.is_ok() {

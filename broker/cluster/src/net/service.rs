@@ -7,7 +7,7 @@ use futures_util::{Stream, StreamExt, stream};
 use openraft::raft::VoteResponse;
 use prost::Message;
 use raft_store::TypeConfig;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::time::{Instant, timeout};
 use warren_proto::request::Kind;
 use warren_proto::{self as wire, Envelope, Reply, Request, reply};
@@ -148,8 +148,18 @@ fn forwarded(replica: Arc<Replica>, sender: u64, requests: Requests) -> impl Str
         _ => ready(None),
     });
     stream::once(async move {
+        let _departure = SignalsOnDrop(&replica.departure);
         Err(replica.append_batches(batches.inspect(|batch| replica.shared.echoes.expect(sender, batch))).await)
     })
+}
+
+/// The server drops a stream whose connection breaks, without polling it to its end.
+struct SignalsOnDrop<'a>(&'a Notify);
+
+impl Drop for SignalsOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.notify_one();
+    }
 }
 
 fn stopped<E>(_: E) -> PeerError {
