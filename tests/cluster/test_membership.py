@@ -66,6 +66,14 @@ def test_a_node_with_another_secret_is_kept_out_and_told_why(cluster, newcomer):
     assert voters(cluster[0]) == [1, 2, 3]
 
 
+def test_no_lag_is_made_up_for_a_node_that_the_leader_has_never_heard(cluster):
+    dead = cluster.leader()
+    dead.kill()
+    leader = cluster.leader()
+    lags = {node.id: None if node is dead else 0 for node in cluster}
+    eventually(lambda: {member["node_id"]: member["raft_lag"] for member in leader.get_json("/api/nodes")}, lags)
+
+
 def test_each_node_in_turn_loses_its_disk_and_replaces_its_old_self(cluster, channel_on, leave_message):
     leave_message(cluster[0])
     for node in cluster:

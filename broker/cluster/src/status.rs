@@ -64,13 +64,10 @@ pub struct MemberStatus {
 }
 
 impl Status {
-    /// In entries. Reports are a moment old, so one that has caught up counts as level.
-    pub fn lag_of(&self, member: &MemberStatus) -> u64 {
-        if member.is_caught_up {
-            0
-        } else {
-            self.members.iter().map(|it| it.applied).max().unwrap_or(0) - member.applied
-        }
+    /// In entries, if the leader has heard from it. Reports are a moment old, so one that has caught up counts as level.
+    pub fn lag_of(&self, member: &MemberStatus) -> Option<u64> {
+        let newest = self.members.iter().map(|it| it.applied).max()?;
+        member.silent_for.map(|_| if member.is_caught_up { 0 } else { newest - member.applied })
     }
 
     /// How many more voters may fail before the cluster stops.

@@ -145,12 +145,8 @@ fn of_node(page: &mut Page, node: &Node, status: &Status, state: &State) {
     page.family("warren_follower_lag_entries", "How far each member is behind, as the leader last heard");
     for member in status.members.iter().filter(|_| status.leader == Some(status.seat)) {
         let is_replaced = status.members.iter().any(|other| other.seat == member.seat && other.role > member.role);
-        if !is_replaced {
-            page.line(format_args!(
-                "warren_follower_lag_entries{{node={}}} {}",
-                quoted(&node_name(member.seat)),
-                status.lag_of(member)
-            ));
+        if let Some(lag) = status.lag_of(member).filter(|_| !is_replaced) {
+            page.line(format_args!("warren_follower_lag_entries{{node={}}} {lag}", quoted(&node_name(member.seat))));
         }
     }
     let mut histograms = Registry::with_prefix("warren");

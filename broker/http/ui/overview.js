@@ -16,7 +16,7 @@ const NODES = [
   { title: "Node", cell: (node) => node.name },
   { title: "Role", cell: (node) => (node.raft_role === "leader" ? h("b", {}, "leader") : node.raft_role) },
   { title: "State", cell: state },
-  { title: "Lag (entries)", number: true, cell: (node) => count(node.raft_lag) },
+  { title: "Lag (entries)", number: true, cell: (node) => (node.raft_lag == null ? "" : count(node.raft_lag)) },
   { title: "Memory", number: true, cell: (node) => `${bytes(node.mem_used)} of ${bytes(node.mem_limit)}` },
   { title: "Disk free", number: true, cell: (node) => bytes(node.disk_free) },
   { title: "Up for", number: true, cell: (node) => span(node.running ? node.uptime : null) },
