@@ -71,6 +71,17 @@ def test_address_can_be_declared_while_its_consumer_lives(queue, publisher, cons
     eventually(lambda: exists(consumer.connection, address), False)
 
 
+def test_mandatory_reply_to_a_client_that_has_gone_is_not_returned(queue, publisher, consumer):
+    Inbox(publisher, REPLY_TO, auto_ack=True)
+    address = ask(publisher, consumer, queue)
+    publisher.close()
+    eventually(lambda: exists(consumer.connection, address), False)
+    consumer.confirm_delivery()
+    publish(consumer, address, "answer", mandatory=True)
+    with pytest.raises(UnroutableError):
+        publish(consumer, address, "answer", exchange="amq.direct", mandatory=True)
+
+
 def test_late_reply_does_not_reach_the_channels_next_reply_consumer(queue, publisher, consumer):
     first = Inbox(publisher, REPLY_TO, auto_ack=True)
     old = ask(publisher, consumer, queue)

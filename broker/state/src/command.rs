@@ -106,7 +106,7 @@ pub enum Request {
         whole_channel: bool,
     },
     Consume(Consume),
-    /// Consumes what is published to `address`, which the connection made up under [`crate::REPLY_TO`].
+    /// Consumes what is published to `address`, which the connection made up under [`crate::REPLY_ADDRESS`].
     ConsumeReplies {
         address: Name,
         tag: Name,

@@ -41,6 +41,6 @@ pub use queue::{Consumer, Overflow, Queue, QueueKind, Queued, Settings};
 pub use salvage::{SHELTER, Salvage};
 pub use user::{Denial, Hashing, Password, User};
 pub use vhost::{
-    Channel, Connection, Delayed, Exchange, Grant, Limit, Parked, Permission, REPLY_TO, Right, TopicPermission, Vhost,
-    VhostInfo, last_death_queue,
+    Channel, Connection, Delayed, Exchange, Grant, Limit, Parked, Permission, REPLY_ADDRESS, REPLY_TO, Right,
+    TopicPermission, Vhost, VhostInfo, last_death_queue,
 };

@@ -2,7 +2,9 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use warren_state::{Consume, DeclareExchange, DeclareQueue, Name, NamedBinding, REPLY_TO, Request, Topology};
+use warren_state::{
+    Consume, DeclareExchange, DeclareQueue, Name, NamedBinding, REPLY_ADDRESS, REPLY_TO, Request, Topology,
+};
 use warren_wire::method::*;
 use warren_wire::{AmqpError, ReplyCode, TableRef};
 
@@ -152,7 +154,7 @@ impl Channel {
         if self.reply_consumer.is_some() {
             return precondition_failed("reply consumer already set");
         }
-        let address = unguessable(&format!("{REPLY_TO}."));
+        let address = unguessable(REPLY_ADDRESS);
         self.reply_consumer = Some(ReplyConsumer { tag: tag.clone(), address: address.clone() });
         Ok((Request::ConsumeReplies { address, tag }, answer))
     }

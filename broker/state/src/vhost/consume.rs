@@ -7,8 +7,10 @@ use crate::arguments::{OF_CONSUMERS, check_all};
 use crate::step::Step;
 use crate::{ChannelId, Consume, Consumer, ConsumerId, Name, Queue, QueueId, QueueKind, Reply};
 
-/// The pseudo-queue of direct reply-to. An address is this, a dot and something that cannot be guessed.
+/// The pseudo-queue of direct reply-to.
 pub const REPLY_TO: &str = "amq.rabbitmq.reply-to";
+/// An address is this and something that cannot be guessed.
+pub const REPLY_ADDRESS: &str = "amq.rabbitmq.reply-to.gen-";
 
 impl Vhost {
     pub(super) fn consume(

@@ -31,7 +31,7 @@ pub use self::access::{Grant, Permission, Right, TopicPermission};
 pub use self::channel::Channel;
 pub(crate) use self::connection::Blame;
 pub use self::connection::Connection;
-pub use self::consume::REPLY_TO;
+pub use self::consume::{REPLY_ADDRESS, REPLY_TO};
 use self::directory::Directory;
 pub use self::exchanges::{Delayed, Exchange};
 pub(crate) use self::reroute::{Death, Errand};

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use warren_wire::{AmqpError, Properties, ReplyCode};
 
-use super::{Caller, Delayed, Exchange, Right, Vhost};
+use super::{Caller, Delayed, Exchange, REPLY_ADDRESS, Right, Vhost};
 use crate::batch::Carried;
 use crate::message::{delay_ms, expiration_ms};
 use crate::queue::Identity;
@@ -58,7 +58,9 @@ impl Vhost {
         entrance.published_in += 1;
         entrance.published_out += step.destinations.len() as u64;
         self.counters.count_publish(message.body.len() as u64);
-        if step.destinations.is_empty() && options.mandatory {
+        // A server need not know that its client has stopped waiting.
+        let is_reply = || message.exchange.is_empty() && message.routing_key.starts_with(REPLY_ADDRESS.as_bytes());
+        if step.destinations.is_empty() && options.mandatory && !is_reply() {
             self.counters.unroutable_returned += 1;
             step.tell(channel, Event::Return(Bytes::copy_from_slice(carried.stored)));
         } else if step.destinations.is_empty() {
