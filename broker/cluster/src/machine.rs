@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -9,7 +10,8 @@ use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
 use parking_lot::Mutex;
 use raft_store::{SnapshotMeta, Store, TypeConfig};
 use tokio::sync::{Notify, watch};
-use warren_state::{Effects, LeaseId, MACHINE_VERSION, State, Time};
+use tokio::time::Instant;
+use warren_state::{Effects, LeaseId, MACHINE_VERSION, State, Time, Verdict};
 
 use crate::Unavailable;
 use crate::drift::Digests;
@@ -18,8 +20,9 @@ use crate::storage::snapshots;
 use crate::tenure::Tenure;
 use crate::types::{Entry, LogId, Snapshot, StoredMembership};
 
-/// A node that catches up lets its other tasks run after applying this much.
+/// A node that catches up lets its other tasks run after applying this much, or for this long.
 const UNINTERRUPTED_BYTES_MAX: usize = 1 << 20;
+const UNINTERRUPTED_TIME_MAX: Duration = Duration::from_millis(10);
 
 /// What the other parts of a replica see of applying.
 #[derive(Default)]
@@ -103,7 +106,7 @@ impl Machine {
         let tenure = self.mirror.tenure();
         self.effects.lease = tenure.as_ref().map_or(LeaseId::NONE, |tenure| tenure.lease);
         self.meta.last_log_id = Some(entry.log_id);
-        let (mut state, mut author) = (self.shared.state.lock(), LeaseId::NONE);
+        let (mut state, mut author, mut verdict) = (self.shared.state.lock(), LeaseId::NONE, Verdict::Applied);
         match entry.payload {
             EntryPayload::Normal(batch) => {
                 author = LeaseId(batch.lease);
@@ -114,7 +117,7 @@ impl Machine {
                     time: Time(batch.time_ms),
                     commands: &batch.payload,
                 };
-                state.apply(entry, &mut self.effects);
+                verdict = state.apply(entry, &mut self.effects);
                 check_version(&state)?;
             }
             EntryPayload::Membership(membership) => {
@@ -130,6 +133,9 @@ impl Machine {
         if let Some(tenure) = tenure {
             if author == tenure.lease {
                 self.feeds_backlog = are_consumers_behind;
+                if verdict == Verdict::Unfinished {
+                    tenure.resend();
+                }
             } else if author != LeaseId::NONE && are_consumers_behind && self.feeds_backlog {
                 tenure.yield_to_other_consumers();
             }
@@ -182,11 +188,11 @@ impl RaftStateMachine<TypeConfig> for Machine {
     where
         S: Stream<Item = io::Result<EntryResponder<TypeConfig>>> + Unpin + Send,
     {
-        let mut bytes = 0;
+        let (mut bytes, mut began) = (0, Instant::now());
         while let Some((entry, responder)) = entries.try_next().await? {
-            if bytes > UNINTERRUPTED_BYTES_MAX {
+            if bytes > UNINTERRUPTED_BYTES_MAX || began.elapsed() > UNINTERRUPTED_TIME_MAX {
                 tokio::task::yield_now().await;
-                bytes = 0;
+                (bytes, began) = (0, Instant::now());
             }
             if let EntryPayload::Normal(batch) = &entry.payload {
                 bytes += batch.payload.len();

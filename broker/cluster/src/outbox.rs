@@ -120,9 +120,15 @@ impl Outbox {
         self.next_sequence += 1;
     }
 
-    /// Starts over with the oldest batch that has not been seen applied.
+    /// For a new stream to the leader.
     pub fn rewind(&mut self, leads: bool) {
-        (self.sent, self.leads) = (0, leads);
+        self.leads = leads;
+        self.resend();
+    }
+
+    /// Starts over with the oldest batch that has not been seen applied.
+    pub fn resend(&mut self) {
+        self.sent = 0;
         self.in_flight.iter_mut().for_each(|batch| batch.is_first_try = false);
     }
 

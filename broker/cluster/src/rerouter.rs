@@ -1,12 +1,13 @@
 //! Sends parked messages on their way: dead letters, and those whose delay has ended.
 //!
 //! Routing them takes their headers, which applying cannot read. So the leader reads each and proposes it again under
-//! its ticket. A ticket counts once, so a new leader simply starts over with what is still parked.
+//! its ticket. A ticket counts once, so each round simply starts with what is still parked: after a change of leader,
+//! and after an entry that was too much work to finish.
 
 use std::sync::Arc;
 
 use tokio::time::sleep;
-use warren_state::{Commands, Name, Parked, Ticket};
+use warren_state::{Commands, Name, Parked};
 
 use crate::replica::Replica;
 
@@ -15,23 +16,18 @@ const ROUND_MESSAGES_MAX: usize = 1024;
 const ROUND_BYTES: u64 = 256 << 10;
 
 pub(crate) async fn run(replica: Arc<Replica>) {
-    let mut done = Ticket::default();
     loop {
-        let round = next_round(&replica, done);
-        let Some(last) = round.last().map(|(_, parked)| parked.ticket) else {
+        let round = next_round(&replica);
+        if round.is_empty() {
             replica.mirror.parked.notified().await;
-            continue;
-        };
-        if reroute(&replica, &round).await {
-            done = last;
-        } else {
+        } else if !reroute(&replica, &round).await {
             sleep(replica.timing.turn()).await;
         }
     }
 }
 
-fn next_round(replica: &Replica, after: Ticket) -> Vec<(Name, Parked)> {
-    let parked = replica.shared.state.lock().parked_after(after, ROUND_MESSAGES_MAX);
+fn next_round(replica: &Replica) -> Vec<(Name, Parked)> {
+    let parked = replica.shared.state.lock().first_parked(ROUND_MESSAGES_MAX);
     let mut bytes = 0;
     let has_room = |(_, parked): &(Name, Parked)| {
         let before = bytes;

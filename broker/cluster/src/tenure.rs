@@ -131,6 +131,11 @@ impl Tenure {
         wake_stream(sending);
     }
 
+    /// Takes effect with the next [`Self::applied`].
+    pub fn resend(&self) {
+        self.sending.lock().outbox.resend();
+    }
+
     pub fn yield_to_other_consumers(&self) {
         self.sending.lock().outbox.yield_to_other_consumers();
     }

@@ -247,7 +247,7 @@ pub(crate) fn retain(commands: &[u8], is_wanted: impl Fn(&Record) -> bool) -> Ve
         if !record.is_some_and(|record| is_wanted(&record)) {
             copy[start] = VOID;
         }
-        start = commands.len() - records.reader.rest().len();
+        start = records.offset();
     }
     copy
 }
@@ -279,6 +279,12 @@ impl<'a> Records<'a> {
         Self { reader: Reader::new(commands), end: commands.len() }
     }
 
+    /// The offset in the entry of the next record.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.end - self.reader.rest().len()
+    }
+
     /// The next record, if it continues the same channel's run.
     #[inline]
     pub fn next_on_channel(&mut self) -> Option<ChannelRecord<'a>> {
@@ -297,7 +303,7 @@ impl<'a> Records<'a> {
             self.reader = Reader::new(&[]);
             return None;
         };
-        Some(Self::parse(kind, bytes, self.end - self.reader.rest().len()))
+        Some(Self::parse(kind, bytes, self.offset()))
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::step::Step;
 use crate::{ConnectionId, LeaseId, State};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
     pub seat: u64,
     pub nonce: u64,
@@ -15,6 +15,8 @@ pub struct Lease {
     pub machine_version: u32,
     /// Of the batch that is expected next. The first is 0.
     pub next_sequence: u64,
+    /// How much of that batch earlier entries have applied.
+    pub(crate) applied_bytes: usize,
     pub alarms: Alarms,
 }
 
@@ -34,6 +36,8 @@ impl Alarms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Applied,
+    /// The batch was too much work for one entry: the node must resend it, and the rest is applied then.
+    Unfinished,
     /// The batch was applied before.
     Repeat,
     /// An earlier batch is missing: the node must resend from [`Lease::next_sequence`].
@@ -56,19 +60,24 @@ impl State {
         Alarms { disk: any(|alarms| alarms.disk), memory: any(|alarms| alarms.memory) }
     }
 
-    pub(crate) fn admit(&mut self, lease: LeaseId, sequence: u64) -> Verdict {
+    /// Where in the batch to go on, if it is its turn.
+    pub(crate) fn admit(&self, lease: LeaseId, sequence: u64) -> Result<usize, Verdict> {
         if lease == LeaseId::NONE {
-            return Verdict::Applied;
+            return Ok(0);
         }
-        let Some(lease) = self.leases.get_mut(&lease) else { return Verdict::LeaseEnded };
+        let lease = self.leases.get(&lease).ok_or(Verdict::LeaseEnded)?;
         match sequence.cmp(&lease.next_sequence) {
-            Ordering::Less => Verdict::Repeat,
-            Ordering::Greater => Verdict::Gap,
-            Ordering::Equal => {
-                lease.next_sequence += 1;
-                Verdict::Applied
-            }
+            Ordering::Less => Err(Verdict::Repeat),
+            Ordering::Greater => Err(Verdict::Gap),
+            Ordering::Equal => Ok(lease.applied_bytes),
         }
+    }
+
+    pub(crate) fn advance(&mut self, lease: LeaseId, stopped_at: Option<usize>) -> Verdict {
+        let Some(lease) = self.leases.get_mut(&lease) else { return Verdict::Applied };
+        lease.applied_bytes = stopped_at.unwrap_or(0);
+        lease.next_sequence += u64::from(stopped_at.is_none());
+        stopped_at.map_or(Verdict::Applied, |_| Verdict::Unfinished)
     }
 
     pub(crate) fn register_lease(&mut self, step: &mut Step, lease: Lease) {

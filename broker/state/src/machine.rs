@@ -11,8 +11,8 @@ use crate::batch::{Record, Records};
 use crate::step::Step;
 use crate::timeline::Timeline;
 use crate::{
-    Admin, Alarms, ConnectionId, ENTRY_BYTES_MAX, Effects, Event, Lease, LeaseId, MessageRef, Name, Parked, System,
-    Ticket, Time, User, Verdict, Vhost,
+    Admin, ConnectionId, ENTRY_BYTES_MAX, Effects, Event, Lease, LeaseId, MessageRef, Name, Parked, System, Ticket,
+    Time, User, Verdict, Vhost,
 };
 
 /// The newest rules that this program knows. A change to what `apply` does raises it, and asks
@@ -63,21 +63,29 @@ impl State {
         self.timeline.record(entry.index, self.time);
         let mut step = Step::new(entry.index, self.time, self.digest, self.last_ticket, effects);
         self.run_timers(&mut step);
-        let verdict = self.admit(entry.lease, entry.sequence);
-        if verdict == Verdict::Applied && entry.commands.len() <= ENTRY_BYTES_MAX {
-            self.run(&mut step, entry.lease, Records::new(entry.commands));
-        }
+        // A batch is resent whole, so a large one gets further each time.
+        step.copies_left = step.copies_left.max(entry.commands.len() / 2);
+        let verdict = match self.admit(entry.lease, entry.sequence) {
+            Ok(_) if entry.commands.len() > ENTRY_BYTES_MAX => self.advance(entry.lease, None),
+            Ok(applied_bytes) => {
+                let stopped_at = self.run(&mut step, entry, applied_bytes);
+                self.advance(entry.lease, stopped_at)
+            }
+            Err(verdict) => verdict,
+        };
         (self.digest, self.last_ticket) = (step.digest, step.last_ticket);
         verdict
     }
 
-    fn run(&mut self, step: &mut Step, lease: LeaseId, mut records: Records) {
-        let mut from = None;
-        while let Some(record) = records.next() {
-            match (record, from) {
+    /// Returns where it stopped, unless that is the end.
+    fn run(&mut self, step: &mut Step, Entry { lease, commands, .. }: Entry, applied_bytes: usize) -> Option<usize> {
+        let (mut records, mut from) = (Records::new(commands), None);
+        while step.copies_left > 0 {
+            match (records.next()?, from) {
                 (Record::From { serial, channel }, _) => {
                     from = self.leases.contains_key(&lease).then_some(ConnectionId { lease, serial }.channel(channel));
                 }
+                _ if records.offset() <= applied_bytes => {}
                 (Record::System(command), _) => self.run_system(step, *command),
                 (Record::Route { vhost, ticket, carried }, _) => {
                     self.in_vhost(step, vhost, |vhost, step| vhost.reroute(step, ticket, carried));
@@ -95,14 +103,14 @@ impl State {
                 (_, None) => {}
             }
         }
+        Some(records.offset()).filter(|&offset| offset < commands.len())
     }
 
     fn run_system(&mut self, step: &mut Step, command: System) {
         match command {
             System::Tick => {}
             System::RegisterLease { seat, nonce, machine_version } => {
-                let lease = Lease { seat, nonce, machine_version, next_sequence: 0, alarms: Alarms::default() };
-                self.register_lease(step, lease);
+                self.register_lease(step, Lease { seat, nonce, machine_version, ..Lease::default() });
             }
             System::EndLease(lease) => self.end_lease(step, lease),
             System::SetAlarms { lease, alarms } => {
@@ -202,12 +210,11 @@ impl State {
         !self.parking.is_empty()
     }
 
-    /// The first `limit` messages after `ticket` that wait for the leader to reroute them, with their virtual hosts.
-    pub fn parked_after(&self, ticket: Ticket, limit: usize) -> Vec<(Name, Parked)> {
+    /// The first `limit` messages that wait for the leader to reroute them, with their virtual hosts.
+    pub fn first_parked(&self, limit: usize) -> Vec<(Name, Parked)> {
         let vhosts = self.parking.iter().filter_map(|name| self.vhosts.get(name));
-        let mut parked: Vec<_> = vhosts
-            .flat_map(|vhost| vhost.parked_after(ticket).take(limit).map(|job| (vhost.name.clone(), job.clone())))
-            .collect();
+        let mut parked: Vec<_> =
+            vhosts.flat_map(|vhost| vhost.parked().take(limit).map(|job| (vhost.name.clone(), job.clone()))).collect();
         parked.sort_by_key(|(_, job)| job.ticket);
         parked.truncate(limit);
         parked

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use crate::batch::{self, Record};
 use crate::step::Step;
 use crate::{
-    Admin, Change, DeclareQueue, Effects, Entry, LeaseId, Message, MessageRef, Name, State, Topology, VhostInfo,
+    Admin, Change, DeclareQueue, Effects, Entry, LeaseId, Message, MessageRef, Name, State, Topology, Verdict,
+    VhostInfo,
 };
 
 /// The name of both the virtual host and the queue.
@@ -55,9 +56,12 @@ impl Salvage {
             Record::Connection(_) | Record::Admin(_) | Record::System(_) => is_intact,
             Record::Route { .. } => false,
         });
+        // This need not be the batch that was left unfinished, so none of it is skipped.
+        self.state.advance(entry.lease, Some(0));
         let sequence = self.state.lease(entry.lease).map_or(0, |lease| lease.next_sequence);
         let time = if is_intact { entry.time } else { self.state.time() };
-        self.state.apply(Entry { sequence, time, commands: &commands, ..entry }, &mut Effects::default());
+        let entry = Entry { sequence, time, commands: &commands, ..entry };
+        while self.state.apply(entry, &mut Effects::default()) == Verdict::Unfinished {}
     }
 
     /// Returns the state and how many messages went to the [`SHELTER`]. `first_user` is for a state that has none.

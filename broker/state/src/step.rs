@@ -5,6 +5,8 @@ use crate::{ChannelId, Effects, Event, QueueId, Reply, Ticket, Time};
 
 /// How many messages one entry may expire, release or drop in bulk. Later entries do the rest.
 const CHORES_PER_ENTRY: usize = 4096;
+/// How many queues the messages of one entry may reach, not counting the first of each. Some milliseconds of work.
+const COPIES_PER_ENTRY: usize = 1 << 16;
 
 pub(crate) struct Step<'a> {
     pub index: u64,
@@ -13,6 +15,8 @@ pub(crate) struct Step<'a> {
     pub digest: u64,
     pub last_ticket: Ticket,
     pub chores_left: usize,
+    /// Once these are used up, the rest of the entry's commands wait for another entry.
+    pub copies_left: usize,
     /// Queues of the current virtual host that may have something to deliver. Serving them after a run of commands,
     /// not after each, keeps the loops tight.
     pub stirred: Vec<QueueId>,
@@ -23,7 +27,8 @@ pub(crate) struct Step<'a> {
 impl<'a> Step<'a> {
     pub fn new(index: u64, now: Time, digest: u64, last_ticket: Ticket, effects: &'a mut Effects) -> Self {
         let (stirred, destinations) = (Vec::new(), Vec::new());
-        Self { index, now, effects, digest, last_ticket, chores_left: CHORES_PER_ENTRY, stirred, destinations }
+        let (chores_left, copies_left) = (CHORES_PER_ENTRY, COPIES_PER_ENTRY);
+        Self { index, now, effects, digest, last_ticket, chores_left, copies_left, stirred, destinations }
     }
 
     #[inline]
@@ -40,6 +45,12 @@ impl<'a> Step<'a> {
     #[inline]
     pub fn note(&mut self, value: u64) {
         self.digest = (self.digest.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    /// How many places the message that was routed last goes to, beyond the first.
+    #[inline]
+    pub fn copies(&self) -> usize {
+        self.destinations.len().saturating_sub(1)
     }
 
     /// Whether this entry may do one more piece of bulk work.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use warren_state::{Fate, MessageRef, Reply, Request, Ticket};
+use warren_state::{Fate, MessageRef, Reply, Request};
 
 use crate::agent::Agent;
 use crate::call::{Answer, Call};
@@ -58,7 +58,7 @@ async fn take(call: &Call, fate: Fate) -> Answer {
 async fn await_rerouting(call: &Call) -> Result<()> {
     let node = &call.server.node;
     let last = node.read(|state| state.last_ticket());
-    while node.read(|state| state.parked_after(Ticket::default(), 1)).first().is_some_and(|(_, it)| it.ticket <= last) {
+    while node.read(|state| state.first_parked(1)).first().is_some_and(|(_, it)| it.ticket <= last) {
         node.readiness()?;
         tokio::time::sleep(POLL_PAUSE).await;
     }

@@ -108,6 +108,7 @@ impl Vhost {
         origin: Origin,
     ) -> bool {
         let mut accepted = true;
+        step.copies_left = step.copies_left.saturating_sub(step.copies());
         for n in 0..step.destinations.len() {
             match step.destinations[n] {
                 Destination::Queue(id) => accepted &= self.enqueue(step, id, message, properties, origin),

@@ -53,6 +53,9 @@ impl Vhost {
                 self.fail_channel(step, id, error, Blame::All);
                 is_open = false;
             }
+            if step.copies_left == 0 {
+                break;
+            }
         }
         self.leave(id, &mut entrance);
     }

@@ -69,8 +69,8 @@ impl Vhost {
         !self.parked.is_empty()
     }
 
-    pub(crate) fn parked_after(&self, ticket: Ticket) -> impl Iterator<Item = &Parked> {
-        self.parked.iter_from(move |parked| parked.ticket <= ticket)
+    pub(crate) fn parked(&self) -> impl Iterator<Item = &Parked> {
+        self.parked.iter()
     }
 
     pub(super) fn park(&mut self, step: &mut Step, errand: Errand, messages: &[Queued]) {

@@ -10,6 +10,9 @@ use crate::routing::Destination;
 use crate::step::Step;
 use crate::{ChannelId, Overflow, Reply};
 
+/// A commit cannot be spread over entries, and more would hold up every node for long enough to cause an election.
+const COPIES_MAX: usize = 2_000_000;
+
 impl Vhost {
     pub(super) fn commit(
         &mut self,
@@ -31,13 +34,17 @@ impl Vhost {
             _ => None,
         });
         self.serve_stirred(step);
-        let mut may_be_refused = false;
+        let (mut may_be_refused, mut copies) = (false, 0);
         for (_, carried) in publishes.clone() {
             let message = carried.message;
             let exchange = self.open_exchange(caller, message.exchange)?;
             self.permit_topic(caller, Right::Write, exchange, message.routing_key)?;
             self.route(exchange, &message, &message.parsed_properties(), &mut step.destinations);
             may_be_refused |= step.destinations.iter().any(|to| self.may_refuse(*to));
+            copies += step.copies();
+            if copies > COPIES_MAX {
+                return refuse(&format!("nothing was committed: routing makes more than {COPIES_MAX} copies"));
+            }
         }
 
         // The copy makes every later change copy what it touches, so it is taken only where it may be needed.

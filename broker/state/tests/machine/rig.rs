@@ -78,7 +78,7 @@ impl Rig {
     /// What the leader would propose for the messages that are parked now.
     pub fn routes(&self) -> Vec<u8> {
         let mut commands = Commands::new();
-        for (vhost, parked) in self.state.parked_after(Ticket::default(), usize::MAX) {
+        for (vhost, parked) in self.state.first_parked(usize::MAX) {
             commands.route(&vhost, &parked, self.stored(parked.queued.message), Time(self.now));
         }
         commands.as_bytes().to_vec()
