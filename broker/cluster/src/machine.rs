@@ -134,7 +134,7 @@ impl Machine {
             if author == tenure.lease {
                 self.feeds_backlog = are_consumers_behind;
                 if verdict == Verdict::Unfinished {
-                    tenure.resend();
+                    tenure.resend_unfinished();
                 }
             } else if author != LeaseId::NONE && are_consumers_behind && self.feeds_backlog {
                 tenure.yield_to_other_consumers();

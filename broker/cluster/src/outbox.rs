@@ -44,6 +44,7 @@ pub(crate) struct Outbox {
     in_flight_bytes: usize,
     /// How many of the batches in flight have gone out since the last [`Self::rewind`].
     sent: usize,
+    is_unfinished: bool,
     next_sequence: u64,
     quickest_commit: Option<Duration>,
     leads: bool,
@@ -74,6 +75,9 @@ impl Outbox {
     }
 
     pub fn has_next(&self) -> bool {
+        if self.is_unfinished {
+            return self.sent == 0;
+        }
         self.sent < self.in_flight.len() || (!self.queued.is_empty() && self.in_flight.len() < self.batches_max())
     }
 
@@ -120,15 +124,15 @@ impl Outbox {
         self.next_sequence += 1;
     }
 
-    /// For a new stream to the leader.
-    pub fn rewind(&mut self, leads: bool) {
-        self.leads = leads;
-        self.resend();
+    /// The oldest batch was too much work for one entry. It goes again, and alone, since the next would be skipped.
+    pub fn resend_unfinished(&mut self) {
+        self.is_unfinished = true;
+        self.rewind(self.leads);
     }
 
     /// Starts over with the oldest batch that has not been seen applied.
-    pub fn resend(&mut self) {
-        self.sent = 0;
+    pub fn rewind(&mut self, leads: bool) {
+        (self.sent, self.leads) = (0, leads);
         self.in_flight.iter_mut().for_each(|batch| batch.is_first_try = false);
     }
 
@@ -137,7 +141,7 @@ impl Outbox {
         let batch = self.in_flight.pop_front_if(|batch| batch.sequence < expected)?;
         self.quickest_commit = self.quickest_commit.into_iter().chain([now - batch.sealed_at]).min();
         self.in_flight_bytes -= batch.commands.len();
-        self.sent = self.sent.saturating_sub(1);
+        (self.sent, self.is_unfinished) = (self.sent.saturating_sub(1), false);
         Some(batch)
     }
 
@@ -192,6 +196,17 @@ mod tests {
         outbox.rewind(false);
         outbox.pop_applied(1, Instant::now()).unwrap();
         assert_eq!(outbox.pop_applied(1, Instant::now()), None);
+        assert_eq!(sent(&mut outbox), [(1, "b".into()), (2, "c".into())]);
+    }
+
+    #[test]
+    fn an_unfinished_batch_is_sent_again_alone() {
+        let mut outbox = Outbox::new(0);
+        send(&mut outbox, "a");
+        send(&mut outbox, "b");
+        outbox.resend_unfinished();
+        assert_eq!(send(&mut outbox, "c"), [(0, "a".into())]);
+        outbox.pop_applied(1, Instant::now()).unwrap();
         assert_eq!(sent(&mut outbox), [(1, "b".into()), (2, "c".into())]);
     }
 

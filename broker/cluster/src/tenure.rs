@@ -132,8 +132,8 @@ impl Tenure {
     }
 
     /// Takes effect with the next [`Self::applied`].
-    pub fn resend(&self) {
-        self.sending.lock().outbox.resend();
+    pub fn resend_unfinished(&self) {
+        self.sending.lock().outbox.resend_unfinished();
     }
 
     pub fn yield_to_other_consumers(&self) {

@@ -8,7 +8,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{Record, Records};
-use crate::step::Step;
+use crate::step::{Step, WORK_PER_ENTRY};
 use crate::timeline::Timeline;
 use crate::{
     Admin, ConnectionId, ENTRY_BYTES_MAX, Effects, Event, Lease, LeaseId, MessageRef, Name, Parked, System, Ticket,
@@ -64,7 +64,7 @@ impl State {
         let mut step = Step::new(entry.index, self.time, self.digest, self.last_ticket, effects);
         self.run_timers(&mut step);
         // A batch is resent whole, so a large one gets further each time.
-        step.copies_left = step.copies_left.max(entry.commands.len() / 2);
+        step.work_left = (entry.commands.len() / 2).clamp(WORK_PER_ENTRY, 4 * WORK_PER_ENTRY);
         let verdict = match self.admit(entry.lease, entry.sequence) {
             Ok(_) if entry.commands.len() > ENTRY_BYTES_MAX => self.advance(entry.lease, None),
             Ok(applied_bytes) => {
@@ -80,7 +80,7 @@ impl State {
     /// Returns where it stopped, unless that is the end.
     fn run(&mut self, step: &mut Step, Entry { lease, commands, .. }: Entry, applied_bytes: usize) -> Option<usize> {
         let (mut records, mut from) = (Records::new(commands), None);
-        while step.copies_left > 0 {
+        while step.work_left > 0 {
             match (records.next()?, from) {
                 (Record::From { serial, channel }, _) => {
                     from = self.leases.contains_key(&lease).then_some(ConnectionId { lease, serial }.channel(channel));
@@ -129,6 +129,7 @@ impl State {
     pub(crate) fn offline(&mut self, change: impl FnOnce(&mut Self, &mut Step)) {
         let mut effects = Effects::default();
         let mut step = Step::new(self.index, self.time, self.digest, self.last_ticket, &mut effects);
+        step.work_left = usize::MAX;
         change(self, &mut step);
         self.last_ticket = step.last_ticket;
     }

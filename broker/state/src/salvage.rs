@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use crate::batch::{self, Record};
 use crate::step::Step;
 use crate::{
-    Admin, Change, DeclareQueue, Effects, Entry, LeaseId, Message, MessageRef, Name, State, Topology, Verdict,
+    Admin, Change, DeclareQueue, Effects, Entry, LeaseId, Message, MessageRef, Name, State, Topology, Verdict, Vhost,
     VhostInfo,
 };
 
@@ -92,7 +92,13 @@ impl State {
     /// For a state that moves to a new cluster: no client is connected any more.
     pub fn end_all_leases(&mut self) {
         let leases: Vec<_> = self.leases().map(|(id, _)| id).collect();
-        self.offline(|state, step| leases.into_iter().for_each(|lease| state.end_lease(step, lease)));
+        let names: Vec<_> = self.vhosts.keys().cloned().collect();
+        self.offline(|state, step| {
+            leases.into_iter().for_each(|lease| state.end_lease(step, lease));
+            for name in names {
+                state.in_vhost(step, &name, Vhost::return_abandoned);
+            }
+        });
     }
 
     /// For a state without clients, whose messages have lost their bodies.

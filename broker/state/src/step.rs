@@ -5,8 +5,9 @@ use crate::{ChannelId, Effects, Event, QueueId, Reply, Ticket, Time};
 
 /// How many messages one entry may expire, release or drop in bulk. Later entries do the rest.
 const CHORES_PER_ENTRY: usize = 4096;
-/// How many queues the messages of one entry may reach, not counting the first of each. Some milliseconds of work.
-const COPIES_PER_ENTRY: usize = 1 << 16;
+/// For what can far outgrow an entry's size: each delivery, each requeue, each exchange passed, and each queue reached
+/// beyond a message's first. Some milliseconds in all.
+pub(crate) const WORK_PER_ENTRY: usize = 1 << 16;
 
 pub(crate) struct Step<'a> {
     pub index: u64,
@@ -15,8 +16,8 @@ pub(crate) struct Step<'a> {
     pub digest: u64,
     pub last_ticket: Ticket,
     pub chores_left: usize,
-    /// Once these are used up, the rest of the entry's commands wait for another entry.
-    pub copies_left: usize,
+    /// Once this is used up, the rest of the entry's commands wait for another entry.
+    pub work_left: usize,
     /// Queues of the current virtual host that may have something to deliver. Serving them after a run of commands,
     /// not after each, keeps the loops tight.
     pub stirred: Vec<QueueId>,
@@ -27,8 +28,8 @@ pub(crate) struct Step<'a> {
 impl<'a> Step<'a> {
     pub fn new(index: u64, now: Time, digest: u64, last_ticket: Ticket, effects: &'a mut Effects) -> Self {
         let (stirred, destinations) = (Vec::new(), Vec::new());
-        let (chores_left, copies_left) = (CHORES_PER_ENTRY, COPIES_PER_ENTRY);
-        Self { index, now, effects, digest, last_ticket, chores_left, copies_left, stirred, destinations }
+        let (chores_left, work_left) = (CHORES_PER_ENTRY, WORK_PER_ENTRY);
+        Self { index, now, effects, digest, last_ticket, chores_left, work_left, stirred, destinations }
     }
 
     #[inline]
@@ -51,6 +52,11 @@ impl<'a> Step<'a> {
     #[inline]
     pub fn copies(&self) -> usize {
         self.destinations.len().saturating_sub(1)
+    }
+
+    #[inline]
+    pub fn spend(&mut self, work: usize) {
+        self.work_left = self.work_left.saturating_sub(work);
     }
 
     /// Whether this entry may do one more piece of bulk work.

@@ -76,6 +76,8 @@ pub struct Queue {
     /// It is in [`Step::stirred`].
     #[serde(skip)]
     pub(crate) stirred: bool,
+    /// How many closed channels are still returning its messages.
+    pub(crate) pauses: u32,
 }
 
 impl Queue {

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use warren_wire::AmqpError;
 
 use super::{Channel, Vhost};
-use crate::queue::Comeback;
 use crate::step::Step;
 use crate::{ChannelId, Client, ConnectionId, Event, Login, Name, QueueId, Time};
 
@@ -89,11 +88,9 @@ impl Vhost {
             Blame::Written => channel.written,
             Blame::All => u64::MAX,
         };
-        let unacked: Vec<_> = channel.unacked.iter().copied().collect();
-        let (seen, unseen) = unacked.split_at(unacked.partition_point(|held| held.tag <= blamed_up_to));
-        self.give_back(step, seen, Comeback::Failed);
-        self.give_back(step, unseen, Comeback::Blameless);
-        self.give_back(step, &channel.unwritten.iter().copied().collect::<Vec<_>>(), Comeback::Blameless);
+        let sources: Vec<_> = channel.consumers().map(|(queue, _)| queue).collect();
+        self.abandon(step, channel.unacked, blamed_up_to, &sources);
+        self.abandon(step, channel.unwritten, 0, &sources);
         for (queue, consumer) in channel.consumers.into_values() {
             self.remove_consumer(step, queue, consumer);
         }

@@ -77,7 +77,7 @@ impl Vhost {
     }
 
     fn dispatch(&mut self, step: &mut Step, id: QueueId) {
-        let Some(queue) = self.queues.get_mut(id) else { return };
+        let Some(queue) = self.queues.get_mut(id).filter(|queue| queue.pauses == 0) else { return };
         let (shows_returns, outlives_connection) = (queue.settings.shows_returns(), queue.outlives_connection());
         let mut tally = Counters::default();
         while queue.ready.has_deliverable(step.now)
@@ -111,6 +111,7 @@ impl Vhost {
             consumer.last_tag = channel.delivered;
             queue.consumers.line_up(handover.consumer);
         }
+        step.spend((tally.delivered + tally.delivered_no_ack) as usize);
         step.effects.are_consumers_behind |= !queue.consumers.is_empty() && queue.ready.has_deliverable(step.now);
         for counters in [&mut queue.counters, &mut self.counters.queues] {
             counters.delivered += tally.delivered;

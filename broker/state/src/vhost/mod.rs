@@ -1,5 +1,6 @@
 //! A virtual host. Nothing in AMQP crosses one, so its state is self-contained. Each file here holds one set of rules.
 
+mod abandoned;
 mod access;
 mod bindings;
 mod channel;
@@ -26,6 +27,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 use warren_wire::{AmqpError, ReplyCode};
 
+use self::abandoned::Abandoned;
 pub(crate) use self::access::Caller;
 pub use self::access::{Grant, Permission, Right, TopicPermission};
 pub use self::channel::Channel;
@@ -82,6 +84,7 @@ pub struct Vhost {
     /// Each exclusive queue, under its owner.
     owned: OrdSet<(ConnectionId, QueueId)>,
     channels: OrdMap<ChannelId, Arc<Channel>>,
+    abandoned: Vec<Abandoned>,
     timers: Timers,
     parked: Sorted<Parked>,
 }
@@ -102,6 +105,7 @@ impl Vhost {
             connections: OrdMap::new(),
             owned: OrdSet::new(),
             channels: OrdMap::new(),
+            abandoned: Vec::new(),
             timers: Timers::default(),
             parked: Sorted::default(),
         };
@@ -126,6 +130,7 @@ impl Vhost {
         (self.queues.iter().flat_map(Queue::stored_messages))
             .chain(delayed.map(|delayed| delayed.message))
             .chain(self.channels.values().flat_map(|channel| channel.live_messages()))
+            .chain(self.abandoned.iter().flat_map(Abandoned::live_messages))
             .chain(self.parked.iter().map(|parked| parked.queued.message))
     }
 

@@ -53,7 +53,8 @@ impl Vhost {
         entrance.exchange = Some((message.exchange, exchange.id));
         self.permit_topic(caller, Right::Write, exchange, message.routing_key)?;
         let properties = message.parsed_properties();
-        self.route(exchange, &message, &properties, &mut step.destinations);
+        let passed = self.route(exchange, &message, &properties, &mut step.destinations);
+        step.spend(passed);
 
         entrance.published_in += 1;
         entrance.published_out += step.destinations.len() as u64;
@@ -108,7 +109,7 @@ impl Vhost {
         origin: Origin,
     ) -> bool {
         let mut accepted = true;
-        step.copies_left = step.copies_left.saturating_sub(step.copies());
+        step.spend(step.copies());
         for n in 0..step.destinations.len() {
             match step.destinations[n] {
                 Destination::Queue(id) => accepted &= self.enqueue(step, id, message, properties, origin),

@@ -53,7 +53,7 @@ impl Vhost {
                 self.fail_channel(step, id, error, Blame::All);
                 is_open = false;
             }
-            if step.copies_left == 0 {
+            if step.work_left == 0 {
                 break;
             }
         }

@@ -147,7 +147,8 @@ impl Vhost {
 
     fn route_again(&self, step: &mut Step, exchange: Option<&Exchange>, message: &Message, properties: &Properties) {
         let Some(exchange) = exchange else { return };
-        self.route(exchange, message, properties, &mut step.destinations);
+        let passed = self.route(exchange, message, properties, &mut step.destinations);
+        step.spend(passed);
         if message.marks.died {
             step.destinations.retain(|to| !self.closes_cycle(*to, properties.headers.unwrap_or_default()));
         }

@@ -10,9 +10,16 @@ use crate::routing::Destination;
 use crate::{Marks, Message};
 
 impl Vhost {
-    /// Fills `found` with queues, and with the delayed exchanges that hold the message first, each once.
+    /// Fills `found` with queues, and with the delayed exchanges that hold the message first, each once. Returns how many
+    /// further exchanges the message passed.
     #[inline]
-    pub fn route(&self, start: &Exchange, message: &Message, properties: &Properties, found: &mut Vec<Destination>) {
+    pub fn route(
+        &self,
+        start: &Exchange,
+        message: &Message,
+        properties: &Properties,
+        found: &mut Vec<Destination>,
+    ) -> usize {
         let with_copies;
         let keys = match message.marks {
             Marks { cc: false, bcc: false, .. } => std::slice::from_ref(&message.routing_key),
@@ -42,6 +49,7 @@ impl Vhost {
             found.sort_unstable();
             found.dedup();
         }
+        visited.len()
     }
 
     #[inline]

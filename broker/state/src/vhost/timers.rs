@@ -48,6 +48,10 @@ impl Timers {
         }
     }
 
+    fn next(&self) -> Time {
+        self.0.get_min().map_or(Time::NEVER, |(deadline, _)| *deadline)
+    }
+
     pub fn disarm(&mut self, armed: Option<Time>, owner: impl Into<Owner>) {
         armed.and_then(|deadline| self.0.remove(&(deadline, owner.into())));
     }
@@ -55,12 +59,13 @@ impl Timers {
 
 impl Vhost {
     pub(crate) fn next_deadline(&self) -> Time {
-        self.timers.0.get_min().map_or(Time::NEVER, |(deadline, _)| *deadline)
+        if self.abandoned.is_empty() { self.timers.next() } else { Time(0) }
     }
 
     /// An owner that runs out of chores is armed for now, and so goes behind those that have waited longer.
     pub(crate) fn run_timers(&mut self, step: &mut Step) {
-        while self.next_deadline() <= step.now && step.take_chore() {
+        self.return_abandoned(step);
+        while self.timers.next() <= step.now && step.take_chore() {
             match self.timers.0.remove_min() {
                 Some((_, Owner::Queue(id))) => self.wake_queue(step, id),
                 Some((_, Owner::Exchange(id))) => self.release_delayed(step, id),

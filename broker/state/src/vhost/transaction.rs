@@ -39,9 +39,9 @@ impl Vhost {
             let message = carried.message;
             let exchange = self.open_exchange(caller, message.exchange)?;
             self.permit_topic(caller, Right::Write, exchange, message.routing_key)?;
-            self.route(exchange, &message, &message.parsed_properties(), &mut step.destinations);
+            let passed = self.route(exchange, &message, &message.parsed_properties(), &mut step.destinations);
             may_be_refused |= step.destinations.iter().any(|to| self.may_refuse(*to));
-            copies += step.copies();
+            copies += passed + step.copies();
             if copies > COPIES_MAX {
                 return refuse(&format!("nothing was committed: routing makes more than {COPIES_MAX} copies"));
             }

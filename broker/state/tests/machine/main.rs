@@ -1,7 +1,7 @@
 //! Stories and properties of the state machine, with no clock, socket or disk.
 
 mod arbitrary;
-mod fan_out;
+mod bulk;
 mod limits;
 mod logins;
 mod queues;

@@ -1,4 +1,4 @@
-//! Routing to many queues is spread over entries, so that none takes long.
+//! Work that far outgrows its commands is spread over entries, so that none takes long.
 
 use warren_state::*;
 use warren_wire::Table;
@@ -88,4 +88,78 @@ fn a_transaction_with_millions_of_copies_is_refused_whole() {
     rig.submit(|commands, channel| commands.commit(channel, transaction));
     assert!(matches!(&rig.events[..], [Event::Closed(error)] if error.reply_text().contains("more than 2000000")));
     assert_eq!(rig.state.message_count(), 0);
+}
+
+/// More than two entries may deliver or requeue.
+const BACKLOG: usize = 140_000;
+
+fn with_backlog() -> Rig {
+    let mut rig = Rig::new();
+    rig.declare("q", Table::new());
+    let message = Message { routing_key: b"q", properties: &[0, 0], ..Message::default() };
+    let options = PublishOptions { mandatory: false, confirm: false };
+    rig.submit(|commands, channel| (0..BACKLOG).for_each(|_| commands.publish(channel, options, &message)));
+    rig
+}
+
+/// Consumers without a prefetch, each on a channel of its own, until all of the backlog is unacked.
+fn take_backlog(rig: &mut Rig) -> Vec<Verdict> {
+    let (mut commands, connection) = (Commands::new(), rig.channel.connection);
+    for channel in (2..10).map(|number| connection.channel(number)) {
+        commands.request(channel, &Request::Open);
+        commands.request(channel, &Request::Consume(Consume { queue: "q".into(), ..Consume::default() }));
+    }
+    let (sequence, mut verdicts) = (rig.state.lease(connection.lease).unwrap().next_sequence, Vec::new());
+    while verdicts.last() != Some(&Verdict::Applied) {
+        verdicts.push(rig.apply(connection.lease, sequence, commands.as_bytes()));
+    }
+    assert_eq!(rig.queue("q").ready_count(), 0);
+    verdicts
+}
+
+#[test]
+fn a_crowd_of_consumers_is_handed_a_backlog_in_several_entries() {
+    assert_eq!(take_backlog(&mut with_backlog())[0], Verdict::Unfinished);
+}
+
+#[test]
+fn what_a_dead_node_held_returns_over_several_entries_and_is_kept_meanwhile() {
+    let mut rig = with_backlog();
+    let before: Vec<_> = rig.state.live_messages().collect();
+    take_backlog(&mut rig);
+    rig.system(&System::EndLease(rig.channel.connection.lease));
+    assert!(rig.queue("q").unacked > 0);
+    assert_eq!((rig.state.live_messages().count(), rig.state.message_count()), (BACKLOG, BACKLOG as u64));
+
+    let mut restored = rig.state.clone();
+    restored.end_all_leases();
+    rig.wait(0);
+    for state in [&rig.state, &restored] {
+        let queue = state.vhost("/").unwrap().queue("q").unwrap();
+        assert!(queue.ready_after(None).map(|queued| queued.message).eq(before.iter().copied()));
+        assert!(queue.unacked == 0 && queue.ready_after(None).all(|queued| queued.redelivered));
+    }
+}
+
+#[test]
+fn no_newer_message_overtakes_those_that_are_still_returning() {
+    let mut rig = with_backlog();
+    let oldest = rig.state.live_messages().next();
+    take_backlog(&mut rig);
+    let (lease, mut commands) = (rig.channel.connection.lease, Commands::new());
+    rig.channel = ConnectionId { lease, serial: 2 }.channel(1);
+    commands.connection(rig.channel.connection, &ConnectionRequest::Open(login().into()));
+    commands.request(rig.channel, &Request::Open);
+    commands.request(rig.channel, &Request::Consume(Consume { queue: "q".into(), ..Consume::default() }));
+    commands.connection(ConnectionId { lease, serial: 1 }, &ConnectionRequest::Close { blameless: true });
+    rig.events.clear();
+    rig.submit(|all, _| all.append(&mut commands));
+    rig.publish("q", "newer");
+    rig.wait(0);
+    let delivered = rig.events.iter().filter_map(|event| match event {
+        Event::Deliver(_, delivery) => Some(delivery.message),
+        _ => None,
+    });
+    let delivered: Vec<_> = delivered.collect();
+    assert!(delivered.first().copied() == oldest && delivered.is_sorted());
 }
