@@ -9,16 +9,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-/// How many batches may be under way. Whatever arrives meanwhile shares the next one, so batches grow with the load
+/// How many batches may usually be under way. Whatever arrives meanwhile shares the next one, so batches grow with the load
 /// and no timer is needed.
-const BATCHES_MAX: usize = 2;
+const BATCHES: usize = 2;
 /// A batch ends before it would exceed this, unless it is a single buffer. Acks wait behind the batches under way, so
 /// larger ones would let a flood of publishes slow its own consumers.
 const BATCH_BYTES: usize = 256 << 10;
 /// Where even the quickest commit takes many times this, batches may be as many times larger, to keep the throughput.
 const QUICK_COMMIT: Duration = Duration::from_millis(1);
 const BATCH_SCALE_MAX: usize = 16;
-/// For how many of its own batches the leader remembers that the consumers of another node were behind.
+/// For how many of its own batches a node remembers that the consumers of another node were behind.
 const YIELDING_BATCHES: u64 = 8;
 /// A lone buffer of this size becomes a batch without a copy. A smaller one may pin far more memory than it uses.
 const UNCOPIED_BYTES_MIN: usize = 64 << 10;
@@ -81,11 +81,14 @@ impl Outbox {
         self.sent < self.in_flight.len() || (!self.queued.is_empty() && self.in_flight.len() < self.batches_max())
     }
 
-    /// The leader's batches reach the log sooner than the acks of other nodes do. With two full ones under way, its
-    /// publishers would outrun the consumers there and pile up a backlog, which makes all of them slower.
+    /// A follower's full batches spend time on the way to the leader, so it takes one more to keep that busy. While
+    /// consumers on other nodes are behind there is one fewer, or the publishers would outrun their acks and pile up a
+    /// backlog, which makes all of them slower.
     fn batches_max(&self) -> usize {
-        let is_flooding = self.queued_bytes >= self.batch_bytes_max();
-        if self.leads && is_flooding && self.next_sequence < self.yields_until { 1 } else { BATCHES_MAX }
+        if self.queued_bytes < self.batch_bytes_max() {
+            return BATCHES;
+        }
+        BATCHES + usize::from(!self.leads) - usize::from(self.next_sequence < self.yields_until)
     }
 
     pub fn yield_to_other_consumers(&mut self) {
@@ -219,13 +222,13 @@ mod tests {
             flooding = outbox.submit(vec![0; 100_000].into());
             sent(&mut outbox);
         }
-        assert!(flooding.0 < ((BATCHES_MAX + 1) * BATCH_BYTES + 100_000) as u64);
+        assert!(flooding.0 < ((BATCHES + 2) * BATCH_BYTES + 100_000) as u64);
         assert!(outbox.has_room(quiet));
     }
 
     #[test]
-    fn a_flooding_leader_keeps_one_batch_under_way_while_consumers_elsewhere_are_behind() {
-        for (leads, are_behind, batches) in [(true, true, 1), (true, false, 2), (false, true, 2)] {
+    fn a_flood_gets_one_batch_more_on_a_follower_and_one_fewer_while_consumers_elsewhere_are_behind() {
+        for (leads, are_behind, batches) in [(true, true, 1), (true, false, 2), (false, true, 2), (false, false, 3)] {
             let mut outbox = Outbox::new(0);
             outbox.rewind(leads);
             if are_behind {
