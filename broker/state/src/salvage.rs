@@ -92,21 +92,20 @@ impl State {
     /// For a state that moves to a new cluster: no client is connected any more.
     pub fn end_all_leases(&mut self) {
         let leases: Vec<_> = self.leases().map(|(id, _)| id).collect();
-        let names: Vec<_> = self.vhosts.keys().cloned().collect();
-        self.offline(|state, step| {
-            leases.into_iter().for_each(|lease| state.end_lease(step, lease));
-            for name in names {
-                state.in_vhost(step, &name, Vhost::return_abandoned);
-            }
-        });
+        self.offline(|state, step| leases.into_iter().for_each(|lease| state.end_lease(step, lease)));
+        self.offline_in_each_vhost(Vhost::return_abandoned);
     }
 
     /// For a state without clients, whose messages have lost their bodies.
     pub fn forget_messages(&mut self, is_lost: impl Fn(MessageRef) -> bool) {
+        self.offline_in_each_vhost(|vhost, _| vhost.forget_messages(&is_lost));
+    }
+
+    fn offline_in_each_vhost(&mut self, change: impl Fn(&mut Vhost, &mut Step)) {
         let names: Vec<_> = self.vhosts.keys().cloned().collect();
-        self.offline(|state, step: &mut Step| {
+        self.offline(|state, step| {
             for name in names {
-                state.in_vhost(step, &name, |vhost, _| vhost.forget_messages(&is_lost));
+                state.in_vhost(step, &name, &change);
             }
         });
     }
