@@ -215,15 +215,18 @@ mod tests {
 
     #[test]
     fn a_flooding_connection_waits_while_a_quiet_one_still_gets_its_turn() {
-        let mut outbox = Outbox::new(0);
-        let quiet = outbox.submit("hello".into());
-        let mut flooding = Ticket::default();
-        while outbox.has_room(flooding) {
-            flooding = outbox.submit(vec![0; 100_000].into());
-            sent(&mut outbox);
+        for (leads, under_way) in [(true, BATCHES), (false, BATCHES + 1)] {
+            let mut outbox = Outbox::new(0);
+            outbox.rewind(leads);
+            let quiet = outbox.submit("hello".into());
+            let mut flooding = Ticket::default();
+            while outbox.has_room(flooding) {
+                flooding = outbox.submit(vec![0; 100_000].into());
+                sent(&mut outbox);
+            }
+            assert!(flooding.0 < ((under_way + 1) * BATCH_BYTES + 100_000) as u64);
+            assert!(outbox.has_room(quiet));
         }
-        assert!(flooding.0 < ((BATCHES + 2) * BATCH_BYTES + 100_000) as u64);
-        assert!(outbox.has_room(quiet));
     }
 
     #[test]
